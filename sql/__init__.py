@@ -1,0 +1,1 @@
+"""DuckDB queries, one to a file."""

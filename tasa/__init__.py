@@ -1,0 +1,1 @@
+"""Time-aware user embeddings as a service."""

@@ -1,0 +1,1 @@
+"""What the vectors are worth to a downstream model."""

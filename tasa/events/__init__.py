@@ -1,0 +1,1 @@
+"""Reading files, understanding their rows as events, and checking them."""

@@ -1,0 +1,18 @@
+"""The embedding models, by name. Importing this package does not import torch."""
+
+from __future__ import annotations
+
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from tasa.models.base import Model
+
+MODELS = {
+    "tasa": "tasa.models.tasa:Tasa",
+}
+DEFAULT_MODEL = "tasa"
+
+
+def model_class(name: str) -> type[Model]:
+    return resolve_name(MODELS[name])

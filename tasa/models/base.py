@@ -1,0 +1,79 @@
+"""The one interface behind every `--model`."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from tasa.models.idle import IdleCurves
+from tasa.models.options import Options, Sizes
+from tasa.models.trails import Array, Corpus, Trails
+
+
+@dataclass(frozen=True)
+class ActivityTable:
+    """What a model learned about each activity, indexed by activity id."""
+
+    vectors: Array
+    theta: Array | None = None
+    mu: Array | None = None
+
+
+@dataclass(frozen=True)
+class Earlier:
+    """A model of the same kind and size to start from, and where this vocabulary's ids stood in its vocabulary."""
+
+    model: Model
+    activity: Array  # this model's id → the earlier id, or UNKNOWN
+    category: Array
+
+
+class Model(nn.Module, ABC):
+    """`tasa.training.loop.fit` calls `prepare`, minimises `loss` over `batches`, and calls `finish`.
+
+    Whatever is learned lives in parameters and buffers whose shapes follow from `sizes` and `options`,
+    so that `state_dict()` is the whole model. Tables with `sparse=True` get sparse updates.
+    """
+
+    defaults: ClassVar[dict[str, Any]] = {}
+
+    def __init__(self, sizes: Sizes, options: Options) -> None:
+        super().__init__()
+        self.sizes = sizes
+        self.options = options
+
+    @property
+    def device(self) -> torch.device:
+        return next(iter(self.state_dict().values())).device
+
+    def prepare(self, corpus: Corpus, earlier: Earlier | None) -> None:
+        """Learn what needs no gradient, and take over what can be kept from an earlier model."""
+
+    def batches(self, trails: Trails, end: int, rng: np.random.Generator) -> Iterator[Any]:
+        """One pass over these trails, which were observed until `end`. All randomness comes from `rng`."""
+        return iter(())
+
+    def loss(self, batch: Any) -> Tensor:
+        raise NotImplementedError
+
+    def finish(self, corpus: Corpus) -> None:
+        """Freeze whatever depends on the trained weights."""
+
+    @abstractmethod
+    def encode(self, trails: Trails) -> Array:
+        """The stored block of each trail, as float32: a function of that trail alone.
+
+        The row is NaN where the model can say nothing, as for an empty trail.
+        """
+
+    def idle_curves(self) -> IdleCurves:
+        return IdleCurves()
+
+    @abstractmethod
+    def activity_table(self) -> ActivityTable: ...

@@ -1,0 +1,68 @@
+"""The fully connected layer and softmax over activities (equations 11 to 13), exact or by candidate sampling."""
+
+from __future__ import annotations
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from tasa.models.options import Options
+from tasa.models.trails import Array
+
+_SCORES_AT_ONCE = 1 << 24
+
+
+class Softmax(nn.Module):
+    cumulative: Tensor
+    log_proposal: Tensor
+
+    def __init__(self, width: int, classes: int, options: Options) -> None:
+        super().__init__()
+        self.sampled = options.loss == "sampled" and classes > options.negatives
+        self.equation_13 = options.loss == "equation-13"
+        self.negatives = options.negatives
+        self.weight = nn.Embedding(classes, width, sparse=self.sampled)
+        self.bias = nn.Embedding(classes, 1, sparse=self.sampled)
+        nn.init.uniform_(self.weight.weight, -0.05, 0.05)
+        nn.init.zeros_(self.bias.weight)
+        self.register_buffer("cumulative", torch.arange(1, classes + 1, dtype=torch.float64) / classes)
+        self.register_buffer("log_proposal", torch.zeros(classes))
+
+    def set_frequencies(self, counts: Array) -> None:
+        """Draw candidates by frequency to the power 3/4, and start the biases at the log frequencies."""
+        proposal = (counts + 1.0) ** 0.75
+        proposal /= proposal.sum()
+        self.cumulative.copy_(torch.from_numpy(np.cumsum(proposal)))
+        self.log_proposal.copy_(torch.from_numpy(np.log(proposal)))
+        with torch.no_grad():
+            self.bias.weight[:, 0] = torch.from_numpy(np.log((counts + 1.0) / (counts + 1.0).sum()))
+
+    def logits(self, states: Tensor) -> Tensor:
+        """Equation 11."""
+        return functional.linear(states, self.weight.weight, self.bias.weight[:, 0])
+
+    def best(self, states: Tensor) -> Tensor:
+        rows = max(1, _SCORES_AT_ONCE // self.weight.num_embeddings)
+        return torch.cat([self.logits(part).argmax(1) for part in states.split(rows)])
+
+    def loss(self, states: Tensor, targets: Tensor) -> Tensor:
+        """The mean loss per predicted activity."""
+        if self.sampled:
+            return self._sampled_loss(states, targets)
+        log_p = functional.log_softmax(self.logits(states), dim=1)
+        loss = functional.nll_loss(log_p, targets)
+        if self.equation_13:
+            log_not_p = torch.log1p(-log_p.exp().clamp(max=1 - 1e-6))
+            loss = loss - log_not_p.scatter(1, targets[:, None], 0.0).sum(1).mean()
+        return loss
+
+    def _sampled_loss(self, states: Tensor, targets: Tensor) -> Tensor:
+        """Cross-entropy, with the sum over the other activities estimated from candidates shared by the batch."""
+        draws = torch.rand(self.negatives, dtype=torch.float64, device=states.device)
+        candidates = torch.searchsorted(self.cumulative, draws).clamp(max=len(self.cumulative) - 1)
+        correction = self.log_proposal[candidates] + np.log(self.negatives)
+        right = (states * self.weight(targets)).sum(1) + self.bias(targets)[:, 0]
+        wrong = functional.linear(states, self.weight(candidates), self.bias(candidates)[:, 0] - correction)
+        wrong = wrong.masked_fill_(candidates == targets[:, None], -1e4)
+        return functional.softplus(wrong.logsumexp(1) - right).mean()

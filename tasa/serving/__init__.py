@@ -1,0 +1,1 @@
+"""Reading the vectors: the client, lookalikes, segments and HTTP."""

@@ -1,0 +1,1 @@
+"""Everything that is kept under the home. Nothing else touches the Delta tables."""

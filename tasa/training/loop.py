@@ -1,0 +1,172 @@
+"""The one training loop: seeded, with early stopping on held-out users, a budget, and a checkpoint per epoch."""
+
+from __future__ import annotations
+
+import math
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from tasa.models.base import Earlier, Model
+from tasa.models.options import Options, Sizes
+from tasa.models.trails import Corpus
+
+Tensors = dict[str, Tensor]
+_MAX_GRADIENT_NORM = 5.0
+
+
+@dataclass
+class History:
+    """One loss per epoch. The held-out loss is NaN where there are no held-out trails."""
+
+    train_loss: list[float] = field(default_factory=list)
+    held_out_loss: list[float] = field(default_factory=list)
+    steps: int = 0
+    seconds: float = 0.0
+
+    @property
+    def epochs_since_best(self) -> int:
+        losses = np.array(self.held_out_loss)
+        return 0 if np.isnan(losses).all() else len(losses) - 1 - int(np.nanargmin(losses))
+
+    def is_spent(self, options: Options) -> bool:
+        return self.steps >= options.max_steps or self.seconds >= 60 * (options.max_minutes or math.inf)
+
+
+class Checkpoints(Protocol):
+    def load(self) -> tuple[Tensors, History] | None: ...
+
+    def save(self, tensors: Tensors, history: History) -> None: ...
+
+
+def best_device() -> torch.device:
+    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+
+
+def fit(
+    kind: type[Model],
+    sizes: Sizes,
+    options: Options,
+    corpus: Corpus,
+    *,
+    earlier: Earlier | None = None,
+    checkpoints: Checkpoints | None = None,
+    on_step: Callable[[History], None] = lambda history: None,
+) -> tuple[Model, History]:
+    """Train a new model. A run that resumes from a checkpoint ends with the weights of an undisturbed one."""
+    with torch.random.fork_rng():
+        torch.manual_seed(options.seed)
+        model = kind(sizes, options)
+        model.prepare(corpus, earlier)
+        model.to(best_device())
+        history = _descend(model, corpus, checkpoints, on_step)
+        torch.manual_seed(options.seed)
+        model.eval()
+        model.finish(corpus)
+    return model, history
+
+
+def _descend(
+    model: Model, corpus: Corpus, checkpoints: Checkpoints | None, on_step: Callable[[History], None]
+) -> History:
+    options = model.options
+    optimiser = _Adam(model)
+    history, best = History(), _copy(model.state_dict())
+    if checkpoints and (saved := checkpoints.load()):
+        tensors, history = saved
+        model.load_state_dict(_under("model", tensors))
+        optimiser.load(_under("adam", tensors))
+        best = _under("best", tensors)
+
+    for epoch in range(len(history.train_loss), options.epochs):
+        if history.is_spent(options) or history.epochs_since_best >= options.patience:
+            break
+        model.train()
+        losses = []
+        started = time.monotonic() - history.seconds
+        for batch in _epoch(model, corpus, epoch):
+            losses.append(optimiser.step(model.loss(batch)))
+            history.steps += 1
+            history.seconds = time.monotonic() - started
+            on_step(history)
+            if history.is_spent(options):
+                break
+        if not losses:
+            break
+        history.train_loss.append(float(torch.stack(losses).mean()))
+        history.held_out_loss.append(_held_out_loss(model, corpus))
+        if history.epochs_since_best == 0:
+            best = _copy(model.state_dict())
+        if checkpoints:
+            parts = {"model": model.state_dict(), "best": best, "adam": optimiser.state()}
+            checkpoints.save({f"{part}/{k}": v for part, named in parts.items() for k, v in named.items()}, history)
+    model.load_state_dict(best)
+    return history
+
+
+def _epoch(model: Model, corpus: Corpus, epoch: int) -> Iterator[Any]:
+    rng = np.random.default_rng([model.options.seed, epoch])
+    torch.manual_seed(int(rng.integers(2**31)))
+    for shard in rng.permutation(len(corpus.shards)):
+        yield from model.batches(corpus.shards[shard], corpus.end, rng)
+
+
+@torch.no_grad()
+def _held_out_loss(model: Model, corpus: Corpus) -> float:
+    """Every epoch is scored on the same batches and the same sampled candidates."""
+    model.eval()
+    torch.manual_seed(model.options.seed)
+    batches = model.batches(corpus.held_out, corpus.end, np.random.default_rng(model.options.seed))
+    losses = [float(model.loss(batch)) for batch in batches]
+    return float(np.mean(losses)) if losses else math.nan
+
+
+class _Adam:
+    """Adam that touches only the rows of the activity tables that a batch used."""
+
+    def __init__(self, model: Model) -> None:
+        sparse = [module.weight for module in model.modules() if isinstance(module, nn.Embedding) and module.sparse]
+        self.dense = [weight for weight in model.parameters() if not any(weight is table for table in sparse)]
+        rate = model.options.learning_rate
+        self.parts: list[torch.optim.Optimizer] = []
+        if self.dense:
+            self.parts.append(torch.optim.Adam(self.dense, lr=rate, fused=True))
+        if sparse:
+            self.parts.append(torch.optim.SparseAdam(sparse, lr=rate))
+
+    def step(self, loss: Tensor) -> Tensor:
+        loss.backward()
+        nn.utils.clip_grad_norm_(self.dense, _MAX_GRADIENT_NORM)
+        for part in self.parts:
+            part.step()
+            part.zero_grad()
+        return loss.detach()
+
+    def state(self) -> Tensors:
+        return {
+            f"{number}/{index}/{name}": torch.as_tensor(value)
+            for number, part in enumerate(self.parts)
+            for index, values in part.state_dict()["state"].items()
+            for name, value in values.items()
+        }
+
+    def load(self, tensors: Tensors) -> None:
+        for number, part in enumerate(self.parts):
+            state: dict[int, dict[str, Tensor | int]] = {}
+            for key, value in _under(str(number), tensors).items():
+                index, name = key.split("/")
+                state.setdefault(int(index), {})[name] = value if value.is_floating_point() else int(value)
+            part.load_state_dict({**part.state_dict(), "state": state})
+
+
+def _copy(tensors: Tensors) -> Tensors:
+    return {name: tensor.clone() for name, tensor in tensors.items()}
+
+
+def _under(prefix: str, tensors: Tensors) -> Tensors:
+    return {name.removeprefix(f"{prefix}/"): value for name, value in tensors.items() if name.startswith(f"{prefix}/")}
