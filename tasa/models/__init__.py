@@ -9,9 +9,10 @@ if TYPE_CHECKING:
     from tasa.models.base import Model
 
 MODELS = {
+    "tasa-plus": "tasa.models.plus.model:TasaPlus",
     "tasa": "tasa.models.tasa:Tasa",
 }
-DEFAULT_MODEL = "tasa"
+DEFAULT_MODEL = "tasa-plus"
 
 
 def model_class(name: str) -> type[Model]:

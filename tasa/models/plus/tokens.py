@@ -1,0 +1,82 @@
+"""Activities and categories in one range of ids, so that every part of the model treats them alike."""
+
+from __future__ import annotations
+
+import numpy as np
+import torch
+from scipy import sparse
+from torch import Tensor, nn
+
+from tasa.models.base import Earlier
+from tasa.models.options import Sizes
+from tasa.models.trails import UNKNOWN, Array, Trails
+
+MAX_SYMBOLS = 128
+
+
+class Tokens(nn.Module):
+    """A token is an activity or a category; 0 is the unknown.
+
+    The most widespread tokens also have a symbol: a small id, for the parts whose cost grows with the alphabet.
+    """
+
+    reach: Tensor  # the share of users who have each token
+    symbol: Tensor
+
+    def __init__(self, sizes: Sizes) -> None:
+        super().__init__()
+        self.activities = sizes.activities
+        self.count = sizes.activities + sizes.categories - 1
+        self.symbols = min(self.count, MAX_SYMBOLS)
+        self.register_buffer("reach", torch.zeros(self.count))
+        self.register_buffer("symbol", torch.zeros(self.count, dtype=torch.int32))
+
+    def of(self, trails: Trails) -> Array:
+        """Events × (1 + category columns)."""
+        categories = np.where(trails.category == UNKNOWN, UNKNOWN, trails.category + (self.activities - 1))
+        return np.column_stack([trails.activity, categories]).astype(np.int32, copy=False)
+
+    def symbols_of(self, trails: Trails) -> Array:
+        return as_array(self.symbol)[self.of(trails)]
+
+    def log_reach(self, tokens: Array) -> Array:
+        reach = as_array(self.reach)
+        return np.log(np.maximum(reach, reach[UNKNOWN]))[tokens]
+
+    def fit(self, trails: Trails, earlier_symbols: Array | None) -> None:
+        """`earlier_symbols` holds each token's symbol in an earlier model: one that stays widespread keeps it."""
+        users = np.bincount(bag(trails, self.of(trails), self.count).indices, minlength=self.count)
+        had = np.zeros(self.count, np.int32) if earlier_symbols is None else earlier_symbols
+        had = np.where(had < self.symbols, had, UNKNOWN)
+        widespread = 1 + np.argsort(-(users * np.where(had, 2, 1))[1:], kind="stable")[: self.symbols - 1]
+        symbol = np.zeros(self.count, np.int32)
+        symbol[widespread] = had[widespread]
+        symbol[widespread[had[widespread] == UNKNOWN]] = np.setdiff1d(np.arange(1, self.symbols), symbol)
+        users[UNKNOWN] = 1
+        store(self.reach, users / len(trails))
+        store(self.symbol, symbol)
+
+
+def earlier_tokens(earlier: Earlier) -> Array:
+    """For each token, its id in the earlier model, or UNKNOWN."""
+    category = earlier.category[1:]
+    shifted = np.where(category == UNKNOWN, UNKNOWN, category + (earlier.model.sizes.activities - 1))
+    return np.concatenate([earlier.activity, shifted]).astype(np.int64)
+
+
+def bag(trails: Trails, ids: Array, width: int, weights: Array | None = None) -> sparse.csr_array:
+    """Trails × width: how often each known id occurs, or the sum of its weights. `ids` has a row for each event."""
+    known = ids.ravel() != UNKNOWN
+    data = known.astype(np.float32) if weights is None else weights.ravel() * known
+    counts = sparse.csr_array((data, ids.flatten(), trails.offsets * ids.shape[1]), shape=(len(trails), width))
+    counts.eliminate_zeros()
+    counts.sum_duplicates()
+    return counts
+
+
+def as_array(tensor: Tensor) -> Array:
+    return tensor.detach().cpu().numpy()
+
+
+def store(tensor: Tensor, values: Array | float) -> None:
+    tensor.detach().copy_(torch.as_tensor(values))
