@@ -1,1 +1,24 @@
 """Time-aware user embeddings as a service."""
+
+import os
+from typing import TYPE_CHECKING, Any
+
+from tasa.errors import SpaceChanged, TasaError
+
+if TYPE_CHECKING:
+    from tasa.serving.client import Client
+
+__all__ = ["Client", "SpaceChanged", "TasaError"]
+
+# MLflow and Great Expectations report usage unless told otherwise before they are imported.
+os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")
+os.environ.setdefault("MLFLOW_MODEL_CATALOG_URI", "")
+os.environ.setdefault("GX_ANALYTICS_ENABLED", "false")
+
+
+def __getattr__(name: str) -> Any:
+    if name == "Client":  # imported on demand, so that parsing a DAG or printing help stays quick
+        from tasa.serving.client import Client
+
+        return Client
+    raise AttributeError(f"module 'tasa' has no attribute {name!r}")

@@ -1,1 +1,1 @@
-"""Reading files, understanding their rows as events, and checking them."""
+"""Turning the rows of a delivery into events, and checking them."""

@@ -83,6 +83,7 @@ class SequenceAutoencoder(Model):
 
     lstm: type[Lstm] = Lstm
     extra_inputs = 0
+    needs_steps = True
 
     def __init__(self, sizes: Sizes, options: Options) -> None:
         super().__init__(sizes, options)

@@ -28,6 +28,7 @@ class History:
     held_out_loss: list[float] = field(default_factory=list)
     steps: int = 0
     seconds: float = 0.0
+    epochs_done: float = 0.0  # for progress bars: within the first epoch its length is not known
 
     @property
     def epochs_since_best(self) -> int:
@@ -93,6 +94,7 @@ def _descend(
             losses.append(optimiser.step(model.loss(batch)))
             history.steps += 1
             history.seconds = time.monotonic() - started
+            history.epochs_done = epoch + min(1, len(losses) * epoch / max(1, history.steps - len(losses)))
             on_step(history)
             if history.is_spent(options):
                 break

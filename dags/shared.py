@@ -1,0 +1,100 @@
+"""What the DAGs share: their defaults, the way a step is run, and Stage 1."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict
+from datetime import UTC, datetime, timedelta
+from typing import TYPE_CHECKING, Any
+
+from airflow.sdk import Asset, Param, get_current_context, task
+from airflow.sdk.exceptions import AirflowFailException
+
+from tasa.errors import TasaError, TrackingFailed
+
+if TYPE_CHECKING:
+    from tasa.config import Settings
+
+CHAMPION = Asset("tasa_champion")
+
+DEFAULTS: dict[str, Any] = {
+    "start_date": datetime(2024, 1, 1, tzinfo=UTC),
+    "catchup": False,
+    "max_active_runs": 1,
+    "tags": ["tasa"],
+    "default_args": {"owner": "tasa", "retries": 2, "retry_delay": timedelta(minutes=2)},
+}
+
+
+def optional_text(title: str, description: str, **schema: Any) -> Param:
+    return Param(None, type=["null", "string"], title=title, description=description, **schema)
+
+
+def switch(title: str, description: str) -> Param:
+    return Param(False, type="boolean", title=title, description=description)
+
+
+def as_of_param() -> Param:
+    return optional_text(
+        "As of", "See only the events before this time. By default, all that are stored.", format="date-time"
+    )
+
+
+def as_of(params: dict[str, Any]) -> int | None:
+    from tasa.reading.times import parse_instant
+
+    return parse_instant(params["as_of"], "as_of") if params["as_of"] else None
+
+
+@contextmanager
+def step() -> Iterator[Settings]:
+    """Yields the settings. A mistake in the input fails the task at once, since a retry would only repeat it."""
+    from tasa.config import load_settings
+
+    context = get_current_context()
+    if unknown := sorted(set(context["dag_run"].conf or {}) - set(context["dag"].params)):
+        raise AirflowFailException(f"Unknown parameters: {', '.join(unknown)}")  # Airflow would ignore them
+    try:
+        yield load_settings()
+    except TrackingFailed:
+        raise
+    except TasaError as error:
+        raise AirflowFailException(str(error)) from None
+
+
+@task
+def ingest() -> dict[str, Any]:
+    """Check each new file of each source with Great Expectations, and store the good ones."""
+    from tasa.pipeline.ingest import ingest
+
+    with step() as settings:
+        if not settings.sources:
+            print("tasa.yaml lists no sources, so the run works on the events that are already stored.")
+            return {"refused": []}
+        return asdict(ingest(settings))
+
+
+@task
+def check_deliveries(ingested: dict[str, Any]) -> None:
+    """Fail the run if a file was refused, naming it and the cause."""
+    from tasa.pipeline.ingest import raise_if_refused
+
+    with step():
+        raise_if_refused(ingested["refused"])
+
+
+@task(trigger_rule="none_failed")
+def tidy() -> dict[str, bool]:
+    """Compact the tables, and clear their old versions."""
+    from tasa.pipeline.upkeep import tidy
+
+    with step() as settings:
+        return tidy(settings)
+
+
+def stage_one() -> Any:
+    """A refused file fails the run, but does not hold up the work on the files that went in."""
+    ingested = ingest()
+    check_deliveries(ingested)
+    return ingested

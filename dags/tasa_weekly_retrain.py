@@ -1,0 +1,63 @@
+"""### Retrain the model
+
+Stores new deliveries, builds a new vocabulary, and trains a candidate. If it passes the gate, it becomes the champion,
+everyone is embedded again, and `tasa_evaluate` follows.
+
+| Task | If it is not green |
+|---|---|
+| `check_deliveries` | A file was refused, and the log says why. The others went in. |
+| `train` | The champion stays as it was. A retry resumes from the last epoch. MLflow must be up. |
+| `announce_champion` | Skipped: the gate kept the champion. The reason is in this task's log and on the version in MLflow. |
+
+To undo a promotion, run `tasa rollback`. Choosing another model starts a new space, and consumers must refit.
+"""
+
+from __future__ import annotations
+
+from dataclasses import asdict
+from typing import Any
+
+from airflow.sdk import DAG, task
+from airflow.sdk.exceptions import AirflowSkipException
+from tasa.dags.shared import CHAMPION, DEFAULTS, as_of, as_of_param, optional_text, stage_one, step, switch, tidy
+
+from tasa.models import MODELS
+
+
+@task
+def train(params: dict[str, Any]) -> dict[str, Any]:
+    from tasa.config import changed
+    from tasa.pipeline import train, upkeep
+
+    with step() as settings:
+        settings = changed(settings, model={"name": params["model"]} if params["model"] else None)
+        upkeep.expire(settings)
+        summary = train.train(settings, as_of(params), fresh=params["fresh"])
+    print(
+        f"Version {summary.version} {'is the champion' if summary.promoted else 'was not promoted'}. {summary.reason}"
+    )
+    return asdict(summary)
+
+
+@task(outlets=[CHAMPION])
+def announce_champion(trained: dict[str, Any]) -> int:
+    if not trained["promoted"]:
+        raise AirflowSkipException(trained["reason"])
+    return trained["version"]
+
+
+with DAG(
+    "tasa_weekly_retrain",
+    description="Train a candidate, and publish it if it passes the gate",
+    schedule="0 1 * * 0",
+    doc_md=__doc__,
+    params={
+        "model": optional_text("Model", "By default, the one in tasa.yaml or the champion's.", enum=[None, *MODELS]),
+        "as_of": as_of_param(),
+        "fresh": switch("From scratch", "Use no earlier weights."),
+    },
+    **DEFAULTS,
+):
+    trained = train()  # type: ignore[call-arg]
+    stage_one() >> trained >> tidy()
+    announce_champion(trained)  # type: ignore[arg-type]

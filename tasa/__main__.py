@@ -1,0 +1,5 @@
+"""`python -m tasa`."""
+
+from tasa.cli.main import main
+
+main()

@@ -1,0 +1,66 @@
+"""The `tasa` command: which commands there are, and how their failures are told."""
+
+import logging
+import sys
+from collections.abc import Callable
+
+import typer
+
+from tasa.cli import building, reading, services
+from tasa.cli.options import ConfigOption, HomeOption, with_shared_options
+from tasa.errors import TasaError
+from tasa.progress import console, log
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+export = typer.Typer(no_args_is_help=True, help="Write embeddings, events or activities to a file.")
+
+
+@app.callback()
+def _tasa(context: typer.Context, home: HomeOption = None, config: ConfigOption = None) -> None:
+    """Time-aware user embeddings: event logs in, one vector per user out."""
+    context.obj = {"home": home, "config": config}
+
+
+_PANELS: dict[str, list[Callable[..., None]]] = {
+    "Build": [building.run, building.init, building.ingest, building.train, building.embed, building.evaluate],
+    "Read": [reading.status, reading.get, reading.join, reading.embed_trail, reading.similar, reading.segments],
+    "Operate": [services.serve, services.up, services.demo, building.rollback, building.forget],
+}
+for _panel, _commands in _PANELS.items():
+    for _command in _commands:
+        app.command(rich_help_panel=_panel)(with_shared_options(_command))
+for _command in (reading.export_embeddings, reading.export_events, reading.export_activities):
+    export.command(_command.__name__.removeprefix("export_"))(with_shared_options(_command))
+app.add_typer(export, name="export", rich_help_panel="Read")
+
+
+class _Messages(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        console.print(
+            record.getMessage(), style="dim" if record.levelno < logging.WARNING else "yellow", soft_wrap=True
+        )
+
+
+def main() -> None:
+    log.addHandler(_Messages())
+    log.setLevel(logging.INFO)
+    log.propagate = False
+    try:
+        app()
+    except Exception as error:
+        if (message := _explain(error)) is None:
+            raise
+        console.print(f"Error: {message}", style="red", soft_wrap=True)
+        sys.exit(1)
+
+
+def _explain(error: Exception) -> str | None:
+    """None for what can only be a bug, whose traceback is worth having."""
+    if isinstance(error, TasaError):
+        return str(error)
+    # Each library wraps a full disk in an error of its own.
+    if any(words in str(error) for words in ("No space left", "disk is full", "quota exceeded", "File too large")):
+        return "The disk is full. What was published is intact: make room, and run the command again."
+    if isinstance(error, OSError):
+        return f"{error.filename}: {error.strerror}." if error.filename else str(error)
+    return None

@@ -1,0 +1,168 @@
+"""The commands that read a home."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Option
+
+from tasa.cli import show
+from tasa.cli.building import Flags, listed_users
+from tasa.cli.options import AsOf, Json, Out, Space, Wide
+from tasa.config import FileFormat, Settings, validated
+from tasa.errors import TasaError
+
+if TYPE_CHECKING:
+    import polars as pl
+
+    from tasa.serving.client import Client
+
+Ids = Annotated[list[str] | None, Argument(metavar="[USER]...")]
+UsersFile = Annotated[Path | None, Option(help="A file of user ids.")]
+
+
+def status(settings: Settings, as_json: Json = False) -> None:
+    """Show the sources, the champion, and the drift of the last runs."""
+    from tasa.pipeline.status import status
+
+    (show.as_json if as_json else show.status)(status(settings))
+
+
+def get(
+    settings: Settings,
+    ids: Ids = None,
+    users: UsersFile = None,
+    as_of: AsOf = None,
+    space: Space = None,
+    as_json: Json = False,
+) -> None:
+    """Look up users' vectors."""
+    _show_vectors(_client(settings, space).get(listed_users(ids, users), as_of), as_json)
+
+
+def join(
+    settings: Settings,
+    file_flags: Flags,
+    file: Annotated[Path, Argument(help="Rows with a user and a time.")],
+    out: Out,
+    wide: Wide = False,
+    space: Space = None,
+    as_json: Json = False,
+) -> None:
+    """Append to each row of a file its user's vector as of the row's time."""
+    from tasa.pipeline.export import join_file
+
+    form = validated(FileFormat, file_flags, "Bad option")
+    _wrote(join_file(settings, file, out, form, wide=wide, space=space), out, as_json)
+
+
+def embed_trail(
+    settings: Settings,
+    file: Annotated[Path, Argument(help="Events, with the columns of `tasa export events`.")],
+    as_of: AsOf = None,
+    space: Space = None,
+    as_json: Json = False,
+) -> None:
+    """Embed the events in a file without storing them."""
+    from tasa.reading.small import read_whole
+    from tasa.reading.table import ROW
+
+    _, rows = read_whole(file, ["timestamp", "activity"], FileFormat())
+    _show_vectors(_client(settings, space).embed(rows.drop(ROW), as_of), as_json)
+
+
+def similar(
+    settings: Settings,
+    ids: Ids = None,
+    k: Annotated[int, Option("-k", min=1, help="How many to find.")] = 10,
+    users: UsersFile = None,
+    activity: Annotated[str | None, Option(help="Find the activities nearest to this one instead.")] = None,
+    space: Space = None,
+    as_json: Json = False,
+) -> None:
+    """Find the users nearest to a user or to a seed audience."""
+    if activity is not None and (ids or users):
+        raise TasaError("Give users or --activity, not both.")
+    client = _client(settings, space)
+    found = client.similar(listed_users(ids, users), k) if activity is None else client.similar_activities(activity, k)
+    if as_json:
+        return show.as_json(found.to_dicts())
+    show.table(found.columns, ((name, f"{similarity:.4f}") for name, similarity in found.iter_rows()))
+
+
+def segments(
+    settings: Settings,
+    k: Annotated[int, Option("-k", min=1, help="How many segments.")] = 8,
+    out: Annotated[Path | None, Option(help="Write each user's segment to this .parquet or .csv file.")] = None,
+    space: Space = None,
+    as_json: Json = False,
+) -> None:
+    """Group the users, and describe each group by its most over-represented activities."""
+    from tasa.serving.output import write_frames
+
+    found = _client(settings, space).segments(k)
+    if out:
+        write_frames([found.members], out)
+    if as_json:
+        return show.as_json(found.summary.to_dicts())
+    show.table(
+        ["Segment", "Users", "Share", "Over-represented activities"],
+        (
+            (
+                segment,
+                f"{users:,}",
+                f"{share:.0%}",
+                ", ".join(f"{a['activity']} ({a['lift']:.1f}×)" for a in activities),
+            )
+            for segment, users, share, activities in found.summary.iter_rows()
+        ),
+    )
+
+
+def export_embeddings(
+    settings: Settings,
+    out: Out,
+    as_of: AsOf = None,
+    users: UsersFile = None,
+    wide: Wide = False,
+    space: Space = None,
+    as_json: Json = False,
+) -> None:
+    """Write the users' vectors."""
+    from tasa.pipeline.export import export_embeddings
+
+    _wrote(export_embeddings(settings, out, as_of=as_of, users=users, wide=wide, space=space), out, as_json)
+
+
+def export_events(settings: Settings, out: Out, as_json: Json = False) -> None:
+    """Write the events as they were understood."""
+    from tasa.pipeline.export import export_events
+
+    _wrote(export_events(settings, out), out, as_json)
+
+
+def export_activities(settings: Settings, out: Out, wide: Wide = False, as_json: Json = False) -> None:
+    """Write each activity's vector, and its learned θ and μ."""
+    from tasa.pipeline.export import export_activities
+
+    _wrote(export_activities(settings, out, wide=wide), out, as_json)
+
+
+def _client(settings: Settings, space: str | None) -> "Client":
+    from tasa.serving.client import Client
+
+    return Client(settings, space=space)
+
+
+def _wrote(rows: int, out: Path, as_json: bool) -> None:
+    if as_json:
+        return show.as_json({"rows": rows, "path": str(out)})
+    show.line(f"Wrote {rows:,} rows to {out}.")
+
+
+def _show_vectors(frame: "pl.DataFrame", as_json: bool) -> None:
+    rows: list[dict[str, Any]] = frame.to_dicts()
+    if as_json:
+        return show.as_json(rows)
+    for row in rows:
+        row["embedding"] = row["embedding"] and " ".join(f"{value:.3f}" for value in row["embedding"][:4]) + " …"
+    show.table(frame.columns, (list(row.values()) for row in rows))

@@ -1,0 +1,280 @@
+"""tasa.yaml as pydantic models. Unknown keys are errors. Flags override the environment, which overrides the file."""
+
+from __future__ import annotations
+
+import codecs
+import os
+from collections.abc import Mapping
+from dataclasses import fields
+from pathlib import Path
+from typing import Annotated, Any, ClassVar, Literal, TypeVar
+from zoneinfo import available_timezones
+
+import yaml
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    ValidationError,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
+from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict, SettingsError
+
+from tasa.errors import TasaError
+from tasa.models import MODELS
+from tasa.models.options import Options
+
+DEFAULT_SOURCE = "default"
+MAX_CATEGORY_COLUMNS = 4
+
+
+def _beside_the_file(path: str, info: ValidationInfo) -> str:
+    return str(Path((info.context or {}).get("folder", ""), Path(path).expanduser()).absolute())
+
+
+def _known_model(name: str) -> str:
+    if name not in MODELS:
+        raise ValueError(f"there is no model {name!r}; choose from {', '.join(MODELS)}")
+    return name
+
+
+_one_or_more = BeforeValidator(lambda value: [] if value is None else [value] if isinstance(value, str) else value)
+Names = Annotated[list[str], _one_or_more]
+Location = Annotated[str, AfterValidator(_beside_the_file)]
+ModelName = Annotated[str, AfterValidator(_known_model)]
+DateOrder = Literal["dmy", "mdy", "ymd"]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
+
+
+class FileFormat(Section):
+    """How a file is spelled. Whatever is left unset is worked out from the file, or refused if it is ambiguous."""
+
+    user_column: str = "user_id"
+    time_column: str = "timestamp"
+    timezone: str = "UTC"
+    date_order: DateOrder | None = None
+    time_format: str | None = None
+    decimal: Literal[".", ","] | None = None
+    delimiter: Annotated[str, Field(pattern=r"^[\x01-\x09\x1c-\x21\x23-\x7e]$")] | None = None
+    quoted: bool = True
+    encoding: str | None = None
+    columns: Names = []  # for files that have no header
+    sheet: str | None = None
+    missing_values: Names = ["\\N"]
+
+    @field_validator("timezone")
+    @classmethod
+    def _known_zone(cls, zone: str) -> str:
+        if zone != "UTC" and zone not in available_timezones():
+            raise ValueError(f"{zone!r} is not a time zone such as Europe/Berlin")
+        return zone
+
+    @field_validator("encoding")
+    @classmethod
+    def _known_encoding(cls, encoding: str | None) -> str | None:
+        try:
+            return encoding and codecs.lookup(encoding).name
+        except LookupError as error:
+            raise ValueError(str(error)) from None
+
+
+class Source(FileFormat):
+    """A named feed. An optional column that is left unset is used if a file has it under its standard name."""
+
+    paths: Annotated[list[Location], _one_or_more] = []
+    activity_column: Names = ["activity"]
+    activity_prefix: str | None = None
+    category_column: Annotated[Names, Field(max_length=MAX_CATEGORY_COLUMNS)] = ["category"]
+    value_column: str | None = "value"
+    event_id_column: str | None = "event_id"
+    order_column: str | None = None
+    ignore_columns: Names = []
+    strip_personal_data: bool = True
+    max_silence_hours: PositiveFloat | None = None
+
+    @model_validator(mode="after")
+    def _has_an_activity(self) -> Source:
+        if not self.activity_column and not self.activity_prefix:
+            raise ValueError("give activity_column, activity_prefix or both")
+        return self
+
+
+class EventSettings(Section):
+    max_unreadable_share: Annotated[float, Field(ge=0, le=1)] = 0.5
+    retention_days: PositiveFloat | None = None
+
+
+class VocabularySettings(Section):
+    size: PositiveInt = 200_000
+    min_users: PositiveInt = 3
+
+
+class ModelSettings(Section):
+    """Whatever is left unset takes the model's own default; the name and the size stay the champion's."""
+
+    name: ModelName | None = None
+    dimensions: Annotated[int, Field(ge=2, le=1024)] | None = None
+    max_events: Annotated[int, Field(ge=3)] | None = None
+    epochs: PositiveInt | None = None
+    batch_size: PositiveInt | None = None
+    learning_rate: PositiveFloat | None = None
+    negatives: PositiveInt | None = None
+    loss: Literal["sampled", "exact", "equation-13"] | None = None
+    patience: PositiveInt | None = None
+    max_steps: PositiveInt | None = None
+    max_minutes: PositiveFloat | None = None
+    seed: NonNegativeInt | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _name_alone(cls, value: Any) -> Any:
+        return {"name": value} if isinstance(value, str) else value
+
+    def options(self, defaults: Mapping[str, Any]) -> Options:
+        chosen = self.model_dump(include={field.name for field in fields(Options)}, exclude_none=True)
+        return Options(**{**defaults, **chosen})
+
+
+class TrainingSettings(Section):
+    window_days: PositiveFloat | None = None
+    tolerance: NonNegativeFloat = 0.02
+    stability_tolerance: NonNegativeFloat = 0.02
+    align: bool = True
+
+
+class Task(Section):
+    """Did the user do one of these activities within `days` after the cut-off? With none named, anything counts."""
+
+    activity: Names = []  # `*` stands for any text
+    category: Names = []
+    source: Names = []
+    days: PositiveFloat
+    cutoff: str | None = None
+
+
+class EvaluationSettings(FileFormat):
+    labels: Location | None = None
+    features: Location | None = None
+    label_column: str = "label"
+    task_column: str = "task"
+    tasks: dict[str, Task] = {}
+
+    @property
+    def has_tasks(self) -> bool:
+        return bool(self.labels or self.tasks)
+
+
+class ServiceSettings(Section):
+    host: str = "127.0.0.1"
+    port: Annotated[int, Field(ge=1, le=65535)] = 8000
+    api_key: str | None = Field(None, min_length=16, repr=False)
+    max_request_bytes: PositiveInt = 16 << 20
+    max_rows: PositiveInt = 100_000
+
+
+class MlflowSettings(Section):
+    tracking_uri: str | None = None
+    ui_url: str | None = None  # where a browser finds it, if not at the tracking address
+    name: Annotated[str, Field(pattern=r"^[\w.-]+$")] = "tasa"  # of the experiment and of the registered model
+
+
+class Settings(Section):
+    file: str | None = None  # where these settings were read from
+    home: Location = ".tasa"
+    sources: dict[Annotated[str, Field(pattern=r"^\w[\w .-]*$")], Source] = {}
+    events: EventSettings = EventSettings()
+    vocabulary: VocabularySettings = VocabularySettings()
+    model: ModelSettings = ModelSettings()
+    training: TrainingSettings = TrainingSettings()
+    evaluation: EvaluationSettings = EvaluationSettings()
+    service: ServiceSettings = ServiceSettings()
+    mlflow: MlflowSettings = MlflowSettings()
+
+
+class _Environment(Settings, BaseSettings):
+    model_config = SettingsConfigDict(env_prefix="TASA_", env_nested_delimiter="__", enable_decoding=False)
+
+
+class _TextLoader(yaml.SafeLoader):
+    """Leaves scalars as text for pydantic to convert, so that the activity `007` or `no` stays what was typed."""
+
+    yaml_implicit_resolvers: ClassVar[dict[Any, Any]] = {  # type: ignore[misc]
+        first: [(tag, pattern) for tag, pattern in resolvers if tag.endswith((":null", ":merge"))]
+        for first, resolvers in yaml.SafeLoader.yaml_implicit_resolvers.items()
+    }
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        keys = [key.value for key, _ in node.value]
+        if repeated := [key for key in keys if keys.count(key) > 1]:
+            raise yaml.MarkedYAMLError(problem=f"{repeated[0]} is given twice", problem_mark=node.start_mark)
+        return super().construct_mapping(node, deep)
+
+
+def find_config(config: Path | None = None, home: Path | None = None) -> Path | None:
+    """The file named by `--config` or TASA_CONFIG, else the tasa.yaml in the home, else ./tasa.yaml."""
+    if named := config or os.environ.get("TASA_CONFIG"):
+        return Path(named).absolute()
+    places = (Path(home or os.environ.get("TASA_HOME") or ".tasa", "tasa.yaml"), Path("tasa.yaml"))
+    return next((place.absolute() for place in places if place.is_file()), None)
+
+
+def load_settings(config: Path | None = None, home: Path | None = None) -> Settings:
+    path = find_config(config, home)
+    try:
+        written = yaml.load(path.read_bytes(), _TextLoader) if path else None
+        environment = EnvSettingsSource(_Environment, env_ignore_empty=True)()
+    except (OSError, yaml.YAMLError, SettingsError) as error:
+        raise TasaError(f"Cannot read {path or 'the settings'}: {' '.join(str(error).split())}") from None
+    if not isinstance(written, dict | None):
+        raise TasaError(f"{path} must hold settings such as `sources:`")
+    written = {key: value for key, value in (written or {}).items() if value is not None}
+    values = _merge(*map(_spell_out_model, (written, environment)))
+    chosen_home = home or environment.get("home") or ("home" not in written and ".tasa")
+    if chosen_home:
+        values["home"] = str(Path(chosen_home).expanduser().absolute())
+    values["file"] = path and str(path)
+    return validated(Settings, values, str(path or "The settings"), path.parent if path else Path())
+
+
+S = TypeVar("S", bound=Section)
+
+
+def validated(kind: type[S], values: Mapping[str, Any], origin: str, folder: Path = Path()) -> S:
+    try:
+        return kind.model_validate(values, context={"folder": folder})
+    except ValidationError as error:
+        problems = (
+            f"{'.'.join(map(str, problem['loc']))}: "
+            + ("unknown setting" if problem["type"] == "extra_forbidden" else problem["msg"])
+            for problem in error.errors()
+        )
+        raise TasaError(f"{origin}: {'; '.join(problems)}".replace("Value error, ", "")) from None
+
+
+def changed(section: S, **changes: Any) -> S:
+    """A checked copy with these changes; those that are None are left out."""
+    given = {name: value for name, value in changes.items() if value is not None}
+    return validated(type(section), _merge(section.model_dump(exclude_unset=True), given), "Bad option")
+
+
+def _spell_out_model(values: dict[str, Any]) -> dict[str, Any]:
+    return {**values, "model": {"name": values["model"]}} if isinstance(values.get("model"), str) else values
+
+
+def _merge(base: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
+    merged = dict(base)
+    for key, value in overrides.items():
+        both = isinstance(value, Mapping) and isinstance(merged.get(key), Mapping)
+        merged[key] = _merge(merged[key], value) if both else value
+    return merged

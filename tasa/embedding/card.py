@@ -1,0 +1,65 @@
+"""What is known about a trained model without loading its weights."""
+
+from __future__ import annotations
+
+import hashlib
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+from pydantic import TypeAdapter, ValidationError
+
+from tasa.clock import EARLIEST
+from tasa.errors import DamagedModel
+from tasa.models.idle import IdleCurves
+from tasa.models.options import Options
+from tasa.models.trails import DAY
+from tasa.store.files import read_json, write_json
+
+_CARD, _CHECKSUMS = "model.json", "checksums.json"
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """All the settings that decide what is learned from the events before `until`."""
+
+    name: str
+    options: Options
+    vocabulary_size: int
+    min_users: int
+    window_days: float | None
+    until: int
+
+    @property
+    def since(self) -> int:
+        return self.until - int(self.window_days * DAY) if self.window_days else EARLIEST
+
+
+@dataclass(frozen=True)
+class Card:
+    recipe: Recipe
+    idle: IdleCurves
+    space: str  # vectors of two models can stand in for each other if this is the same
+    history: dict[str, Any] = field(default_factory=dict)  # the losses of each epoch
+    run_id: str = ""  # in MLflow
+
+    def save(self, folder: Path) -> None:
+        """The card is written last, with checksums of all that lies beside it."""
+        write_json(folder / _CARD, asdict(self))
+        write_json(folder / _CHECKSUMS, _checksums(folder))
+
+    @staticmethod
+    def load(folder: Path) -> Card:
+        try:
+            expected, found = read_json(folder / _CHECKSUMS, {_CHECKSUMS: "missing"}), _checksums(folder)
+            damaged = [name for name in expected if found.get(name) != expected[name]]
+            if not damaged:
+                return TypeAdapter(Card).validate_python(read_json(folder / _CARD, None))
+        except (ValueError, ValidationError):
+            damaged = [_CHECKSUMS]
+        raise DamagedModel(f"The model file {folder / damaged[0]} is damaged or missing.")
+
+
+def _checksums(folder: Path) -> dict[str, str]:
+    files = (path for path in folder.glob("[!.]*") if path.name != _CHECKSUMS)
+    return {path.name: hashlib.sha256(path.read_bytes()).hexdigest() for path in files}

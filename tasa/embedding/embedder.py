@@ -1,0 +1,63 @@
+"""A trained model with its vocabulary and its map into the published space: all that it takes to embed."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import torch
+from safetensors.torch import load_file, save
+
+from tasa.embedding.card import Card
+from tasa.models import model_class
+from tasa.models.base import ActivityTable, Model
+from tasa.models.trails import Array, Trails
+from tasa.trails.vocabulary import Vocabulary
+from tasa.training.loop import best_device
+
+_WEIGHTS, _ALIGNMENT = "weights.safetensors", "alignment"
+_CHUNK_EVENTS = 1_000_000
+
+
+@dataclass(frozen=True)
+class Embedder:
+    card: Card
+    vocabulary: Vocabulary
+    model: Model
+    alignment: Array | None = None  # an affine map: a square matrix with the shift as an extra row
+
+    @property
+    def stored_dimensions(self) -> int:
+        return self.card.recipe.options.dimensions - len(self.card.idle.columns)
+
+    def encode(self, trails: Trails) -> Array:
+        """Stored blocks, with NaN rows where the model can say nothing."""
+        parts = [self.model.encode(chunk) for chunk in trails.chunks(_CHUNK_EVENTS)]
+        blocks = np.concatenate([np.empty((0, self.stored_dimensions), np.float32), *parts])
+        blocks[~np.isfinite(blocks).all(axis=1)] = np.nan
+        return blocks if self.alignment is None else blocks @ self.alignment[:-1] + self.alignment[-1]
+
+    def activity_table(self) -> ActivityTable:
+        """In the order of the vocabulary's rows, without the unknown."""
+        table = self.model.activity_table()
+        return replace(table, **{name: column[1:] for name, column in vars(table).items() if column is not None})
+
+    def save(self, folder: Path) -> None:
+        folder.mkdir(parents=True, exist_ok=True)
+        tensors = {name: tensor.cpu().contiguous().clone() for name, tensor in self.model.state_dict().items()}
+        if self.alignment is not None:
+            tensors[_ALIGNMENT] = torch.from_numpy(np.ascontiguousarray(self.alignment))
+        (folder / _WEIGHTS).write_bytes(save(tensors))
+        self.vocabulary.save(folder)
+        self.card.save(folder)
+
+    @staticmethod
+    def load(folder: Path) -> Embedder:
+        card, vocabulary = Card.load(folder), Vocabulary.load(folder)
+        tensors = load_file(folder / _WEIGHTS)
+        alignment = tensors.pop(_ALIGNMENT).numpy() if _ALIGNMENT in tensors else None
+        with torch.random.fork_rng():
+            model = model_class(card.recipe.name)(vocabulary.sizes, card.recipe.options)
+        model.load_state_dict(tensors)
+        return Embedder(card, vocabulary, model.to(best_device()).eval(), alignment)

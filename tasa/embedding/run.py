@@ -1,0 +1,95 @@
+"""One run of Stage 3: embed everyone, or only the users who changed, and publish the result in one commit."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from tasa import clock
+from tasa.db import Database
+from tasa.errors import TasaError
+from tasa.progress import track
+from tasa.store.embeddings import Blocks, Embeddings, Publication
+from tasa.store.events import Events
+from tasa.trails.build import Selection, read_shard, shards
+
+if TYPE_CHECKING:
+    from tasa.embedding.embedder import Embedder
+
+_SHIFT_SAMPLE = 1_000
+
+
+def cut_off(as_of: int | None, events: Events, published: Publication | None) -> int:
+    """T: as given, or just after the newest event. By default it goes back only if a source was replaced."""
+    if events.state.newest is None:
+        raise TasaError("No events are stored yet. Run `tasa ingest FILES` first.")
+    newest = events.state.newest + 1
+    if as_of is not None:
+        if as_of > max(clock.now(), newest):
+            raise TasaError(f"The time {clock.iso(as_of)} is in the future.")
+        return as_of
+    if published is None or published.events_rewrites != events.state.rewrites:
+        return newest
+    return max(newest, published.as_of)
+
+
+def publish_run(
+    db: Database, events: Events, table: Embeddings, load: Callable[[], Embedder], draft: Publication, *, full: bool
+) -> Publication:
+    """`draft` names the model and T. Must be called under the write lock. Returns what was published."""
+    last = table.publication
+    comparable = last is not None and last.events_rewrites == events.state.rewrites
+    full = full or not comparable
+    unseen = {"last_batch": -1, "last_as_of": 0, "until": draft.as_of}
+    if last is not None and comparable:
+        unseen |= {"last_batch": last.events_batch, "last_as_of": last.as_of}
+    events.attach(db)
+    users = None if full else db.table("changed_users", **unseen)["user_id"].combine_chunks()
+    statistics: dict[str, Any] = {"full": full, "users": 0, "new_events": 0, "unknown_events": 0, "trending": []}
+    run = last.run + 1 if last else 1
+    files = []
+    if users is None or len(users):
+        embedder = load()
+        embedder.vocabulary.attach(db)
+        statistics |= db.row("unknown_activities", **unseen, min_users=embedder.card.recipe.min_users)
+        earlier = table if last and last.space == draft.space else None
+        files = table.write(_blocks(db, embedder, Selection(until=draft.as_of, users=users), earlier, statistics), run)
+    statistics["unknown_rate"] = statistics["unknown_events"] / max(1, statistics["new_events"])
+    publication = replace(
+        draft,
+        run=run,
+        events_version=events.version,
+        events_batch=events.state.batch,
+        events_rewrites=events.state.rewrites,
+        published_at=clock.now(),
+        statistics=statistics,
+    )
+    table.publish(publication, files, full=full)
+    return publication
+
+
+def _blocks(
+    db: Database, embedder: Embedder, selection: Selection, earlier: Embeddings | None, statistics: dict[str, Any]
+) -> Iterator[Blocks]:
+    ranges = shards(db, selection)
+    for shard in track(ranges, "Embedding", len(ranges)):
+        part = read_shard(db, embedder.vocabulary, selection, shard)
+        blocks = Blocks(part.users, part.buckets, embedder.encode(part.trails), part.trails.last_time)
+        if earlier is not None and not statistics["users"]:
+            statistics["shift"] = _shift(earlier, blocks)
+        statistics["users"] += len(part.users)
+        yield blocks
+
+
+def _shift(earlier: Embeddings, new: Blocks) -> float | None:
+    """The mean cosine distance between the old and the new stored blocks of a sample of the users just embedded."""
+    old = earlier.read(new.users[:_SHIFT_SAMPLE])
+    after = new.blocks[pc.index_in(old.users, new.users[:_SHIFT_SAMPLE].cast(pa.string())).to_numpy()]
+    norms = np.linalg.norm(old.blocks, axis=1) * np.linalg.norm(after, axis=1)
+    cosines = (old.blocks * after).sum(axis=1)[norms > 0] / norms[norms > 0]
+    return max(0.0, float(1 - cosines.mean())) if len(cosines) else None

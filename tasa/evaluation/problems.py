@@ -1,0 +1,77 @@
+"""The tasks of one evaluation, each checked and split, with the baseline features of its rows."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from tasa.config import EvaluationSettings
+from tasa.db import Database
+from tasa.errors import TasaError
+from tasa.evaluation.features import COUNTS, Features, activity_counts
+from tasa.evaluation.split import Split, split_task
+from tasa.evaluation.tasks import Labelled, derive_labels, read_labels
+from tasa.models.trails import Array
+
+
+@dataclass(frozen=True)
+class Problem:
+    task: Labelled
+    times: Array  # each row's vector and counts come from the events before this
+    split: Split
+    baseline: Array
+
+
+@dataclass
+class Problems:
+    baseline: str  # in words
+    has_features: bool
+    problems: list[Problem] = field(default_factory=list)
+    refused: list[str] = field(default_factory=list)
+
+    @property
+    def first_test_time(self) -> int | None:
+        """A model that saw anything from this time onwards may not be scored on the dated tasks."""
+        times = (problem.split.first_test_time for problem in self.problems)
+        return min((time for time in times if time is not None), default=None)
+
+
+def gather_problems(db: Database, settings: EvaluationSettings, as_of: int, newest: int) -> Problems:
+    """A task that cannot be scored is listed as refused; if none is left, that is an error."""
+    if not settings.has_tasks:
+        raise TasaError("There is nothing to evaluate. Give --labels, or set `evaluation.tasks` in tasa.yaml.")
+    from_file = read_labels(Path(settings.labels), settings) if settings.labels else {}
+    if twice := set(from_file) & set(settings.tasks):
+        raise TasaError(f"The task {twice.pop()} is both in the labels file and in tasa.yaml. Rename one.")
+    features = Features.read(Path(settings.features), settings) if settings.features else None
+    found = Problems(features.name if features else COUNTS, features is not None)
+    for name in (*from_file, *settings.tasks):
+        try:
+            if name in from_file:
+                rows = from_file[name]
+            else:
+                ends = sorted((as_of, newest + 1))
+                rows = derive_labels(db, name, settings.tasks[name], settings.timezone, *ends)
+            found.problems.append(_problem(db, Labelled.from_rows(name, rows), as_of, features))
+        except TasaError as error:
+            found.refused.append(str(error))
+    if not found.problems:
+        raise TasaError("\n".join(found.refused))
+    return found
+
+
+def _problem(db: Database, task: Labelled, as_of: int, features: Features | None) -> Problem:
+    times = np.full(len(task.users), as_of) if task.times is None else task.times
+    counts = activity_counts(db, task.users, times)
+    if np.isnan(counts).all():
+        when = "" if task.times is None else " before their label's time"
+        raise TasaError(
+            f"Task {task.name}: its labels match no user who has events{when}. "
+            "Check that the labels and the events use the same ids, leading zeros included."
+        )
+    baseline = features.of(task.users) if features else counts
+    if features and np.isnan(baseline).all():
+        raise TasaError(f"Task {task.name}: {features.name} match none of its users.")
+    return Problem(task, times, split_task(task), baseline)

@@ -1,0 +1,66 @@
+"""Which rows a downstream model is fitted on, and which it is scored on."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from tasa import clock
+from tasa.errors import TasaError
+from tasa.evaluation.tasks import Labelled
+from tasa.models.trails import Array
+
+FOLDS = 5
+_EARLY_SHARE = 0.7
+
+
+@dataclass(frozen=True)
+class Split:
+    """Five folds of users. Where the labels have several times, fitting takes the earlier and scoring the later."""
+
+    folds: list[tuple[Array, Array]]  # rows to fit on, rows to score
+    user: Array  # each row's user, as a number
+    first_test_time: int | None
+
+    @property
+    def tested(self) -> Array:
+        return np.sort(np.concatenate([test for _, test in self.folds]))
+
+    @property
+    def description(self) -> str:
+        by_time = len(self.tested) < len(self.user)
+        later = f", scored on the labels from {clock.iso(self.first_test_time or 0)}" if by_time else ""
+        return f"{FOLDS} folds of users{later}"
+
+
+def split_task(task: Labelled) -> Split:
+    user = task.users.rank("dense").to_numpy().astype(np.int64) - 1
+    early = late = np.ones(len(user), bool)
+    first_test_time = None
+    if task.times is not None:
+        distinct = np.unique(task.times)
+        boundary = np.quantile(task.times, _EARLY_SHARE, method="higher")
+        first_test_time = int(max(boundary, distinct[:2][-1]))
+        if len(distinct) > 1:
+            late = task.times >= first_test_time
+            early = ~late
+
+    for rows, which in ((early | late, ""), (early, "earlier "), (late, "later ")):
+        positive, negative = (len(np.unique(user[rows & (task.labels == value)])) for value in (True, False))
+        if not positive or not negative:
+            raise TasaError(f"Task {task.name}: its {which}labels have only one class, so there is no AUC.")
+        if min(positive, negative) < FOLDS:
+            raise TasaError(
+                f"Task {task.name}: its {which}labels have {positive} positive and {negative} negative users; "
+                f"it takes {FOLDS} of each."
+            )
+    # Users are dealt out by the classes that they bring to fitting, so that no fold is left with only one.
+    kinds = sum((np.bincount(user, early & (task.labels == value)) > 0) * weight for value, weight in ((0, 1), (1, 2)))
+    fold = np.empty(user.max() + 1, int)
+    order = np.random.default_rng(0).permutation(len(fold))
+    fold[order[np.argsort(np.asarray(kinds)[order], kind="stable")]] = np.arange(len(fold)) % FOLDS
+    folds = [
+        (np.flatnonzero(early & (fold[user] != k)), np.flatnonzero(late & (fold[user] == k))) for k in range(FOLDS)
+    ]
+    return Split([(fit, test) for fit, test in folds if len(test)], user, first_test_time)

@@ -1,0 +1,1 @@
+"""Running the whole stack on one machine: `tasa up` and `tasa demo`."""

@@ -1,0 +1,124 @@
+"""Stage 3, and the two ways that the champion changes: promotion and rollback."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any
+
+from tasa import clock
+from tasa.config import Settings
+from tasa.db import Database
+from tasa.embedding.run import cut_off, publish_run
+from tasa.embedding.versions import load_embedder
+from tasa.errors import TasaError
+from tasa.store.embeddings import Embeddings, Publication
+from tasa.store.events import Events
+from tasa.store.home import Home
+
+if TYPE_CHECKING:
+    from tasa.embedding.embedder import Embedder
+
+_ROLLBACK_DEPTH = 20
+
+
+@dataclass(frozen=True)
+class EmbedSummary:
+    published: bool
+    message: str
+    model_version: int
+    space: str
+    as_of: str
+    statistics: dict[str, Any] = field(default_factory=dict)
+
+    @staticmethod
+    def of(publication: Publication, message: str = "") -> EmbedSummary:
+        as_of, statistics = clock.iso(publication.as_of), publication.statistics
+        message += f"Embedded {statistics['users']:,} users with version {publication.model_version}, as of {as_of}."
+        return EmbedSummary(True, message, publication.model_version, publication.space, as_of, statistics)
+
+
+def embed(settings: Settings, as_of: int | None = None, *, full: bool = False) -> EmbedSummary:
+    """Embed the new and changed users with the champion, or with `full` everyone."""
+    home = Home(settings.home)
+    with home.lock(), home.scratch() as scratch, Database(scratch) as db:
+        events, table = Events(home), Embeddings(home)
+        last = table.published
+        until = cut_off(as_of, events, last)
+        if as_of is not None and as_of < last.as_of:
+            message = f"{too_early(as_of, last)} `tasa export embeddings --as-of` reads the past."
+            return EmbedSummary(False, message, last.model_version, last.space, clock.iso(last.as_of))
+        draft = replace(last, as_of=until)
+        published = publish_run(
+            db, events, table, lambda: load_embedder(settings, last.model_version), draft, full=full
+        )
+    record_publication(settings, published)
+    return EmbedSummary.of(published)
+
+
+def rollback(settings: Settings) -> EmbedSummary:
+    """Publish the champion before this one, over the current events."""
+    home = Home(settings.home)
+    with home.lock():
+        last = Embeddings(home).published
+        if not last.earlier_champions:
+            raise TasaError(f"There is no champion before version {last.model_version} to roll back to.")
+        *earlier, version = last.earlier_champions
+        reason = f"Rolled back from version {last.model_version}."
+        published = publish_model(home, load_embedder(settings, version), version, None, reason, earlier)
+    record_publication(settings, published)
+    return EmbedSummary.of(published, f"{reason} " + "The space changed with it. " * (published.space != last.space))
+
+
+def publish_model(
+    home: Home, embedder: Embedder, version: int, as_of: int | None, reason: str, earlier_champions: list[int]
+) -> Publication:
+    """Re-embed everyone from the events as they stand now. Must be called under the write lock."""
+    events, table = Events(home), Embeddings(home)
+    card = embedder.card
+    draft = Publication(
+        model_version=version,
+        model_name=card.recipe.name,
+        space=card.space,
+        stored_dimensions=embedder.stored_dimensions,
+        idle=card.idle,
+        trained_until=card.recipe.until,
+        as_of=cut_off(as_of, events, table.publication),
+        reason=reason,
+        earlier_champions=earlier_champions[-_ROLLBACK_DEPTH:],
+    )
+    with home.scratch() as scratch, Database(scratch) as db:
+        return publish_run(db, events, table, lambda: embedder, draft, full=True)
+
+
+def record_publication(settings: Settings, publication: Publication) -> None:
+    """Log the run, and point the alias at whatever is published. Every run does, so a missed one heals."""
+    from tasa.training.tracking import Tracker, best_effort
+
+    home, statistics = Home(settings.home), publication.statistics
+    with best_effort("The run"), home.scratch() as scratch:
+        tracker = Tracker(settings)
+        with home.lock("alias"):
+            tracker.set_champion(Embeddings(home).published.model_version)
+        trending = scratch / "trending_unknown_activities.txt"
+        trending.write_text("".join(f"{row['users']}\t{row['activity']}\n" for row in statistics["trending"]), "utf-8")
+        tracker.record(
+            "embed",
+            f"embed {clock.iso(publication.as_of)[:10]}",
+            {
+                "model_version": publication.model_version,
+                "events_version": publication.events_version,
+                "as_of": clock.iso(publication.as_of),
+                "full": statistics["full"],
+            },
+            {
+                "users_embedded": statistics["users"],
+                "new_events": statistics["new_events"],
+                "unknown_activity_rate": statistics["unknown_rate"],
+                "vector_shift": statistics.get("shift"),
+            },
+            [trending] if statistics["trending"] else [],
+        )
+
+
+def too_early(as_of: int, published: Publication) -> str:
+    return f"Nothing was published: {clock.iso(as_of)} is earlier than the published {clock.iso(published.as_of)}."

@@ -1,0 +1,123 @@
+"""The AUC lift that the champion's vectors bring to each task."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tasa import clock
+from tasa.config import Settings
+from tasa.db import Database
+from tasa.embedding.embedder import Embedder
+from tasa.embedding.point_in_time import vectors_at
+from tasa.embedding.versions import load_embedder
+from tasa.errors import TasaError
+from tasa.evaluation.lift import measure_lift
+from tasa.evaluation.problems import Problem, Problems, gather_problems
+from tasa.progress import log, track
+from tasa.store.delta import outlasting_erasure
+from tasa.store.embeddings import Embeddings
+from tasa.store.events import Events
+from tasa.store.files import write_json
+from tasa.store.home import Home
+from tasa.training.fitting import fit_embedder, gather
+from tasa.training.tracking import Tracker, best_effort
+
+_METRICS = ("auc_without", "auc_with", "lift", "lift_percent", "low", "high")
+
+
+@dataclass(frozen=True)
+class EvaluationSummary:
+    model_version: int
+    model: str
+    as_of: str
+    baseline: str
+    tasks: list[dict[str, Any]]
+    notes: list[str]
+    refused: list[str]
+
+    def raise_if_refused(self) -> None:
+        if self.refused:
+            raise TasaError("\n".join(self.refused))
+
+
+@outlasting_erasure
+def evaluate(settings: Settings) -> EvaluationSummary:
+    """Tasks that cannot be scored are reported, not raised."""
+    home = Home(settings.home)
+    published = Embeddings(home).published
+    events = Events(home)
+    with home.scratch() as scratch, Database(scratch) as db:
+        events.attach(db)
+        found = gather_problems(db, settings.evaluation, published.as_of, events.state.newest or 0)
+        champion = load_embedder(settings, published.model_version)
+        blind = _blind_to_the_labels(db, champion, found.first_test_time, scratch)
+        tasks = [
+            _score(db, champion if problem.task.times is None else blind, problem)
+            for problem in track(found.problems, "Evaluating", len(found.problems))
+        ]
+    summary = EvaluationSummary(
+        published.model_version,
+        published.model_name,
+        clock.iso(published.as_of),
+        found.baseline,
+        tasks,
+        _notes(found, refitted=blind is not champion),
+        found.refused,
+    )
+    write_json(home.reports / "evaluation.json", asdict(summary))
+    with best_effort("The evaluation"):
+        params = {"model_version": summary.model_version, "as_of": summary.as_of, "baseline": summary.baseline}
+        metrics = {f"{_metric_name(task['task'])}/{key}": task[key] for task in tasks for key in _METRICS}
+        metrics["mean_lift"] = np.mean([task["lift"] for task in tasks])
+        tracker = Tracker(settings)
+        tracker.record(
+            "evaluate", f"evaluate v{summary.model_version}", params, metrics, [home.reports / "evaluation.json"]
+        )
+        tracker.log(champion.card.run_id, metrics)  # beside the training metrics, where versions are compared
+    return summary
+
+
+def _blind_to_the_labels(db: Database, champion: Embedder, first_test_time: int | None, scratch: Path) -> Embedder:
+    """The champion, or its settings fitted once more from scratch if it saw the period that it is to be scored on."""
+    if first_test_time is None or champion.card.recipe.until <= first_test_time:
+        return champion
+    log.info("Fitting the champion's settings again on the events before %s", clock.iso(first_test_time))
+    recipe = replace(champion.card.recipe, until=first_test_time)
+    return fit_embedder(recipe, gather(db, recipe, scratch))
+
+
+def _score(db: Database, embedder: Embedder, problem: Problem) -> dict[str, Any]:
+    task, tested = problem.task, problem.split.tested
+    vectors = vectors_at(db, embedder, task.users, problem.times).values
+    return {
+        "task": task.name,
+        "rows": len(tested),
+        "positives": int(task.labels[tested].sum()),
+        "coverage": float(1 - np.isnan(vectors[:, 0]).mean()),
+        "dated": task.times is not None,
+        "split": problem.split.description,
+        **asdict(measure_lift(problem.baseline, vectors, task.labels, problem.split)),
+    }
+
+
+def _notes(found: Problems, *, refitted: bool) -> list[str]:
+    notes = [f"The model without embeddings uses {found.baseline}."]
+    if refitted:
+        notes.append(
+            "The champion was trained on the period of the test labels, so its settings were fitted again, "
+            f"from scratch, on the events before {clock.iso(found.first_test_time or 0)}."
+        )
+    if undated := [problem.task.name for problem in found.problems if problem.task.times is None]:
+        notes.append(
+            f"Undated labels ({', '.join(undated)}) are taken as facts about the user: their timing could not be checked."
+        )
+    return notes
+
+
+def _metric_name(task: str) -> str:
+    return re.sub(r"[^\w-]+", "_", task)[:200]

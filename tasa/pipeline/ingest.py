@@ -1,0 +1,181 @@
+"""Read, check and store deliveries."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from tasa import clock
+from tasa.config import DEFAULT_SOURCE, Settings, Source, validated
+from tasa.db import Database
+from tasa.errors import TasaError
+from tasa.events.checks import check_deliveries, data_docs
+from tasa.events.delivery import STAGED, Delivery, Stager
+from tasa.events.discovery import find_files
+from tasa.events.feed import Feed
+from tasa.models.trails import DAY
+from tasa.progress import progress
+from tasa.serving.output import write_frames
+from tasa.store.events import Events
+from tasa.store.forgotten import forgotten_hashes, hashing_key
+from tasa.store.home import Home
+from tasa.store.sources import SourceMemory
+
+_KEPT_REPORTS = 30
+_NAMED_FILES = 20
+
+
+@dataclass(frozen=True)
+class IngestSummary:
+    files: int
+    rows: int
+    stored: int
+    already_held: int
+    forgotten: int
+    rejected: dict[str, int]  # rows, by reason
+    events: int  # in the table now
+    users: int
+    events_version: int
+    refused: list[str] = field(default_factory=list)  # one message for each file
+    rejected_rows_file: str | None = None
+    data_docs: str | None = None
+
+    def raise_if_refused(self) -> None:
+        raise_if_refused(self.refused)
+
+
+def raise_if_refused(refused: Sequence[str]) -> None:
+    if refused:
+        raise TasaError(describe_refused(refused))
+
+
+def describe_refused(refused: Sequence[str]) -> str:
+    count = f"{len(refused)} files were" if len(refused) > 1 else "1 file was"
+    more = [f"… and {len(refused) - _NAMED_FILES} more"] if len(refused) > _NAMED_FILES else []
+    return "\n".join([f"{count} refused and not stored:", *refused[:_NAMED_FILES], *more])
+
+
+def ingest(
+    settings: Settings,
+    files: Sequence[str] = (),
+    flags: Mapping[str, Any] | None = None,
+    replace: str | None = None,
+) -> IngestSummary:
+    """Store the new events of `files`, or of every source in the settings, in one commit.
+
+    `flags` are source settings for the files, and are remembered. Refused files are reported, not raised.
+    """
+    home = Home(settings.home)
+    with home.lock(), home.scratch() as scratch, Database(scratch) as db:
+        events = Events(home)
+        feeds = _feeds(settings, home, events, files, flags or {}, replace)
+        stager = Stager(db, scratch, clock.now() + DAY, hashing_key(home), forgotten_hashes(home))
+        read: dict[int, Delivery] = {}
+        for feed in feeds:
+            feed.stage(stager, max(read, default=-1) + 1)
+            read |= feed.read
+
+        stored = 0
+        events.attach(db)
+        if read:
+            _view_staged(db, read)
+            for row in db.table("id_conflicts", replacing=replace).to_pylist():
+                read[row["delivery"]].id_conflicts = row["conflicts"]
+            with progress("Checking"):
+                check_deliveries(list(read.values()), settings.events, home.checks)
+            if replace:
+                _require_whole(replace, list(read.values()))
+            _view_staged(db, read)
+            stored = _commit(home, db, events, feeds, replace)
+
+        events = Events(home)
+        events.attach(db)
+        users = db.row("count_users")["users"]
+        return _summarise(home, feeds, stored, events, users)
+
+
+def _feeds(
+    settings: Settings, home: Home, events: Events, files: Sequence[str], flags: Mapping[str, Any], replace: str | None
+) -> list[Feed]:
+    if replace and replace not in {*settings.sources, *events.state.sources, DEFAULT_SOURCE}:
+        raise TasaError(f"There is no source {replace!r} to replace.")
+    names = [replace or DEFAULT_SOURCE] if files or replace else list(settings.sources)
+    if flags and len(names) > 1:
+        raise TasaError("Column options apply to files on the command line. Set each source's in tasa.yaml.")
+    if not names:
+        raise TasaError("There is nothing to ingest. Name some files, or list sources in tasa.yaml (see `tasa init`).")
+    feeds = []
+    for name in names:
+        memory = SourceMemory.load(home, name, events.state, afresh=name == replace)
+        configured = settings.sources[name].model_dump(exclude_unset=True) if name in settings.sources else {}
+        source = validated(Source, {**memory.settings, **configured, **flags}, "Bad option")
+        memory.settings |= flags
+        paths = find_files(files or source.paths, home.root, patterns_may_be_empty=not files)
+        if not paths and (files or replace):
+            raise TasaError(f"No event files were found in {', '.join(files or source.paths) or 'the command'}.")
+        feeds.append(Feed(name, source, memory, paths))
+        feeds[-1].check_date_order()
+    return feeds
+
+
+def _view_staged(db: Database, read: Mapping[int, Delivery]) -> None:
+    db.view_files("staged", [d.staged for d in read.values() if d.staged and d.refusal is None], STAGED)
+
+
+def _require_whole(source: str, deliveries: list[Delivery]) -> None:
+    """A reload that lacks files would lose events, so it changes nothing."""
+    problems = [f"{d.path}: {d.refusal}" for d in deliveries if d.refusal]
+    if problems or not any(delivery.events for delivery in deliveries):
+        raise TasaError("\n".join([f"The source {source} was left as it was:", *(problems or ["no events found"])]))
+
+
+def _commit(home: Home, db: Database, events: Events, feeds: list[Feed], replace: str | None) -> int:
+    """The reading is remembered before the commit and the files after it, so a crash between them loses nothing."""
+    feeds = [feed for feed in feeds if any(delivery.refusal is None for delivery in feed.read.values())]
+    for feed in feeds:
+        feed.note_date_order()
+        feed.memory.save(home, feed.name, events.state)
+    with progress("Storing"):
+        span = db.row("staged_span")
+        span["oldest"] = max(span["oldest"], events.state.expired_before)
+        rows = db.stream("new_events", batch=events.state.batch + 1, replacing=replace, **span)
+        stored = events.append(rows, clock.now(), replace)
+    for feed in feeds:
+        feed.note_files()
+        feed.memory.save(home, feed.name, events.state)
+    return stored
+
+
+def _summarise(home: Home, feeds: list[Feed], stored: int, events: Events, users: int) -> IngestSummary:
+    read = [delivery for feed in feeds for delivery in feed.read.values()]
+    accepted = [d for d in read if d.refusal is None] + [d for feed in feeds for d in feed.known]
+    return IngestSummary(
+        files=len(accepted),
+        rows=sum(delivery.rows for delivery in accepted),
+        stored=stored,
+        already_held=sum(delivery.events for delivery in accepted) - stored,
+        forgotten=sum(delivery.forgotten for delivery in accepted),
+        rejected=dict(sum((delivery.rejected for delivery in accepted), Counter()).most_common()),
+        events=events.rows,
+        users=users,
+        events_version=events.version,
+        refused=[f"{delivery.path}: {delivery.refusal}" for delivery in read if delivery.refusal],
+        rejected_rows_file=_list_rejected_rows(home.reports / "rejected", read),
+        data_docs=str(data_docs(home.checks)) if read else None,
+    )
+
+
+def _list_rejected_rows(folder: Path, deliveries: list[Delivery]) -> str | None:
+    rows = [(str(delivery.path), row, reason) for delivery in deliveries for row, reason in sorted(delivery.listed)]
+    if not rows:
+        return None
+    for old in sorted(folder.glob("*.csv"))[: -_KEPT_REPORTS + 1]:
+        old.unlink()
+    path = folder / f"{clock.to_datetime(clock.now()):%Y%m%dT%H%M%S.%f}.csv"
+    write_frames([pl.DataFrame(rows, ["file", "row", "reason"], orient="row")], path)
+    return str(path)

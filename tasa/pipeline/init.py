@@ -1,0 +1,100 @@
+"""A first tasa.yaml for some files."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import polars as pl
+
+from tasa import clock
+from tasa.config import DEFAULT_SOURCE, Settings, Source, validated
+from tasa.db import Database
+from tasa.errors import TasaError
+from tasa.events.delivery import Stager
+from tasa.events.discovery import find_files
+from tasa.events.feed import Feed
+from tasa.events.proposal import propose_mapping
+from tasa.models.trails import DAY
+from tasa.store.files import replacing
+from tasa.store.sources import SourceMemory
+
+_TEMPLATE = """\
+# Settings for tasa. The environment (TASA_MODEL__NAME=...) and flags override them.
+sources:
+  {name}:
+    paths: {paths}  # files, folders or globs, relative to this file
+{mapping}
+{optional}
+
+# model:
+#   name: tasa-plus
+#   dimensions: 100
+
+# training:
+#   window_days: 365  # learn from this much recent history
+
+# evaluation:
+#   labels: labels.csv      # user_id, label, and optionally task and timestamp
+#   features: features.csv  # what the team's model has without embeddings
+#   tasks:
+#     returns: {{days: 28}}   # did the user do anything in the last 28 days of the log?
+"""
+_OPTIONAL = {
+    "category_column": "[]  # up to four columns that group activities",
+    "value_column": "amount  # a number, such as the money spent",
+    "event_id_column": "event_id  # unique to each event",
+    "timezone": "UTC  # of the times that name no zone",
+    "date_order": "dmy  # or mdy, for dates such as 01/02/2024",
+    "max_silence_hours": "48  # fail the daily run if nothing new arrives for this long",
+}
+_SAMPLED_FILES = 20
+
+
+@dataclass(frozen=True)
+class Proposal:
+    path: str
+    mapping: dict[str, Any]
+    rows: pl.DataFrame
+    problems: list[str]
+
+
+def init(settings: Settings, files: Sequence[str], flags: Mapping[str, Any], path: Path, *, force: bool) -> Proposal:
+    """Write the settings, and try them on the first few files. Nothing is stored."""
+    if path.exists() and not force:
+        raise TasaError(f"{path} already exists. Edit it, or use --force to overwrite it.")
+    found = find_files(files, Path(settings.home), patterns_may_be_empty=False)
+    if not found:
+        raise TasaError(f"No event files were found in {', '.join(files)}.")
+    mapping = propose_mapping(found[0], validated(Source, flags, "Bad option"))
+    feed = Feed(DEFAULT_SOURCE, validated(Source, mapping, "The proposal"), SourceMemory(0), found[:_SAMPLED_FILES])
+    with TemporaryDirectory() as folder, Database() as db:
+        feed.stage(Stager(db, Path(folder), clock.now() + DAY, "", []), 0)
+        staged = [delivery.staged for delivery in feed.read.values() if delivery.staged and delivery.events]
+        rows = pl.read_parquet(staged[0], n_rows=5, glob=False) if staged else pl.DataFrame()
+    shown = [name for name in ("user_id", "timestamp", "activity", "category", "value") if name in rows.columns]
+    problems = [f"{delivery.path}: {delivery.refusal}" for delivery in feed.read.values() if delivery.refusal]
+    problems += [
+        f"{delivery.path}: {delivery.rejected[reason]:,} rows: {reason}, {advice}."
+        for delivery in feed.read.values()
+        for reason, advice in delivery.advice.items()
+    ]
+
+    beside = path.absolute().parent == Path.cwd()
+    text = _TEMPLATE.format(
+        name=DEFAULT_SOURCE,
+        paths=_yaml([name if beside else str(Path(name).absolute()) for name in files]),
+        mapping="\n".join(f"    {key}: {_yaml(value)}" for key, value in mapping.items()),
+        optional="\n".join(f"    # {key}: {example}" for key, example in _OPTIONAL.items() if key not in mapping),
+    )
+    with replacing(path) as draft:
+        draft.write_text(text, "utf-8")
+    return Proposal(str(path), mapping, rows.select(name for name in shown if rows[name].count()), problems)
+
+
+def _yaml(value: Any) -> str:
+    return json.dumps(value[0] if isinstance(value, list) and len(value) == 1 else value, ensure_ascii=False)

@@ -1,0 +1,92 @@
+"""The state of a home, and whether its sources are still alive."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from tasa import clock
+from tasa.config import Settings
+from tasa.errors import TasaError
+from tasa.models.trails import SECOND
+from tasa.store.delta import outlasting_erasure
+from tasa.store.embeddings import Embeddings
+from tasa.store.events import Events
+from tasa.store.files import read_json
+from tasa.store.home import Home
+
+_HOUR = 3600 * SECOND
+
+
+@outlasting_erasure
+def status(settings: Settings) -> dict[str, Any]:
+    home = Home(settings.home)
+    events, table = Events(home), Embeddings(home)
+    report: dict[str, Any] = {
+        "home": str(home.root),
+        "events": events.rows,
+        "events_version": events.version if events.rows else None,
+        "sources": _sources(settings, events),
+        "champion": None,
+        "embeddings": None,
+        "drift": [],
+        "evaluation": read_json(home.reports / "evaluation.json", None),
+    }
+    if published := table.publication:
+        report["champion"] = {
+            "version": published.model_version,
+            "model": published.model_name,
+            "dimensions": published.dimensions,
+            "space": published.space,
+            "trained_until": clock.iso(published.trained_until),
+            "reason": published.reason,
+        }
+        report["embeddings"] = {
+            "users": table.count(),
+            "as_of": clock.iso(published.as_of),
+            "published_at": clock.iso(published.published_at),
+            "events_version": published.events_version,
+            "up_to_date": published.events_batch == events.state.batch
+            and published.events_rewrites == events.state.rewrites
+            and published.as_of > (events.state.newest or 0),
+        }
+        report["drift"] = [
+            {"as_of": clock.iso(run.as_of), "model_version": run.model_version, "shift": None, **run.statistics}
+            for run in table.recent_runs(7)
+        ]
+    return report
+
+
+def check_sources_alive(settings: Settings) -> None:
+    """Fail if a source has brought nothing new for longer than its `max_silence_hours`."""
+    silent = [
+        f"The source {source['name']} has "
+        + (
+            "never delivered an event."
+            if source["hours_since_delivery"] is None
+            else f"brought nothing new for {source['hours_since_delivery']:.1f} hours; its limit is "
+            f"{settings.sources[source['name']].max_silence_hours:g}."
+        )
+        for source in _sources(settings, Events(Home(settings.home)))
+        if source["silent"]
+    ]
+    if silent:
+        raise TasaError("\n".join(silent))
+
+
+def _sources(settings: Settings, events: Events) -> list[dict[str, Any]]:
+    now, sources = clock.now(), []
+    for name in sorted({*settings.sources, *events.state.sources}):
+        totals = events.state.sources.get(name)
+        limit = settings.sources[name].max_silence_hours if name in settings.sources else None
+        silence = (now - totals.received_at) / _HOUR if totals else None
+        sources.append(
+            {
+                "name": name,
+                "events": totals.events if totals else 0,
+                "newest_event": clock.iso(totals.newest) if totals else None,
+                "age_hours": (now - totals.newest) / _HOUR if totals else None,
+                "hours_since_delivery": silence,
+                "silent": limit is not None and (silence is None or silence > limit),
+            }
+        )
+    return sources

@@ -1,0 +1,206 @@
+"""Stage 2: train a candidate, register it, and publish it if it passes the gate."""
+
+from __future__ import annotations
+
+import time
+from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
+
+from tasa import clock
+from tasa.config import Settings
+from tasa.db import Database
+from tasa.embedding.card import Card, Recipe
+from tasa.embedding.embedder import Embedder
+from tasa.embedding.run import cut_off
+from tasa.embedding.versions import load_embedder
+from tasa.errors import TasaError
+from tasa.evaluation.reconstruction import reconstruction_accuracy
+from tasa.models import DEFAULT_MODEL, model_class
+from tasa.pipeline.embed import EmbedSummary, publish_model, record_publication, too_early
+from tasa.store.delta import outlasting_erasure
+from tasa.store.embeddings import Embeddings, Publication
+from tasa.store.events import Events
+from tasa.store.home import Home
+from tasa.store.models import keep_model, model_folder
+from tasa.training.alignment import align
+from tasa.training.attempt import Attempt
+from tasa.training.fitting import fit_embedder, gather
+from tasa.training.gate import Verdict, judge
+from tasa.training.probe import Probe
+from tasa.training.tracking import Tracker, best_effort
+
+
+@dataclass(frozen=True)
+class TrainSummary:
+    version: int
+    model: str
+    space: str
+    promoted: bool
+    reason: str
+    as_of: str
+    metrics: dict[str, float] = field(default_factory=dict)
+    embedding: EmbedSummary | None = None
+
+
+def recipe_for(settings: Settings, until: int, published: Publication | None = None) -> Recipe:
+    """Unless the settings say otherwise, the model and its size stay the champion's."""
+    name = settings.model.name or (published.model_name if published else DEFAULT_MODEL)
+    size = {"dimensions": published.dimensions} if published and published.model_name == name else {}
+    options = settings.model.options({**model_class(name).defaults, **size})
+    vocabulary = settings.vocabulary
+    return Recipe(name, options, vocabulary.size, vocabulary.min_users, settings.training.window_days, until)
+
+
+@outlasting_erasure
+def train(
+    settings: Settings, as_of: int | None = None, *, fresh: bool = False, new_space: bool = False
+) -> TrainSummary:
+    """`fresh` uses no earlier weights; `new_space` also skips the alignment and the comparison."""
+    home = Home(settings.home)
+    with home.lock("train"), home.scratch() as scratch:
+        events, published = Events(home), Embeddings(home).publication
+        recipe = recipe_for(settings, cut_off(as_of, events, published), published)
+        tracker = Tracker(settings)
+        inputs = {"recipe": asdict(recipe), "events": [events.state.batch, events.rows], "how": [fresh, new_space]}
+        attempt = Attempt(home.checkpoints, inputs)
+        champion = published.model_version if published else None
+
+        if published and attempt.run_id and attempt.champion != champion and _made_by(home, published, attempt):
+            # The interrupted run got as far as publishing: only the records are missing.
+            card, version = Card.load(model_folder(home, published.model_version)), published.model_version
+            verdict = Verdict(True, published.reason)
+        else:
+            if attempt.run_id is None or attempt.champion != champion:
+                _begin(tracker, attempt, recipe, events, champion)
+            try:
+                rival, unopposed = _rival(settings, recipe, published, as_of, new_space)
+                candidate, verdict = _candidate(
+                    settings, tracker, attempt, events, scratch, recipe, rival, fresh, unopposed
+                )
+            except TasaError:
+                with best_effort("The failure"):
+                    tracker.finish(str(attempt.run_id), "FAILED")
+                raise
+            card, version = candidate.card, _register(home, tracker, candidate, scratch, champion)
+            verdict, published = _promote(home, candidate, version, verdict, as_of, champion)
+
+        summary = TrainSummary(
+            version, recipe.name, card.space, verdict.promote, verdict.reason, clock.iso(recipe.until), verdict.metrics
+        )
+        if verdict.promote and published:
+            record_publication(settings, published)
+            summary = replace(summary, embedding=EmbedSummary.of(published))
+        with best_effort("The gate's decision"):
+            _record_verdict(tracker, card, summary)
+        attempt.end()
+    return summary
+
+
+def _made_by(home: Home, published: Publication, attempt: Attempt) -> bool:
+    return Card.load(model_folder(home, published.model_version)).run_id == attempt.run_id
+
+
+def _begin(tracker: Tracker, attempt: Attempt, recipe: Recipe, events: Events, champion: int | None) -> None:
+    if abandoned := attempt.abandoned_run or attempt.run_id:
+        with best_effort("The end of an interrupted run"):
+            tracker.finish(abandoned, "KILLED")
+    params = {
+        "model": recipe.name,
+        **asdict(recipe.options),
+        "vocabulary_size": recipe.vocabulary_size,
+        "min_users": recipe.min_users,
+        "window_days": recipe.window_days,
+        "as_of": clock.iso(recipe.until),
+        "events_version": events.version,
+    }
+    attempt.begin(tracker.start("train", f"train {recipe.name}", params), champion)
+
+
+def _rival(
+    settings: Settings, recipe: Recipe, published: Publication | None, as_of: int | None, new_space: bool
+) -> tuple[Embedder | None, str]:
+    """The champion to start from, align with and beat; or else why there is none."""
+    if published is None:
+        return None, "The first model."
+    if as_of is not None and as_of < published.as_of:
+        return None, too_early(as_of, published)
+    if (published.model_name, published.dimensions) != (recipe.name, recipe.options.dimensions):
+        change = f"{published.model_name} ({published.dimensions}) to {recipe.name} ({recipe.options.dimensions})"
+        return None, f"A deliberate change from {change}: not compared, and it starts a new space."
+    if new_space:
+        return None, "A new space was asked for: not compared."
+    if published.trained_until > recipe.until:
+        return None, "The champion was trained on events that were since replaced: it starts a new space."
+    return load_embedder(settings, published.model_version), ""
+
+
+def _candidate(
+    settings: Settings,
+    tracker: Tracker,
+    attempt: Attempt,
+    events: Events,
+    scratch: Path,
+    recipe: Recipe,
+    rival: Embedder | None,
+    fresh: bool,
+    unopposed: str,
+) -> tuple[Embedder, Verdict]:
+    run_id = str(attempt.run_id)
+    with Database(scratch) as db:
+        events.attach(db)
+        material = gather(db, recipe, scratch)
+        started = time.monotonic()
+        candidate = fit_embedder(recipe, material, None if fresh else rival, attempt)
+        seconds = time.monotonic() - started
+        if rival and settings.training.align:
+            candidate = align(db, candidate, rival)
+        verdict = judge(candidate, rival, Probe.build(db, recipe), settings.training, unopposed)
+    metrics = {
+        **verdict.metrics,
+        **reconstruction_accuracy(candidate.model, material.corpus.held_out),
+        "activities": len(material.vocabulary.activities),
+        "fit_seconds": seconds,
+    }
+    tracker.log(run_id, {**metrics, **candidate.card.history})
+    return replace(candidate, card=replace(candidate.card, run_id=run_id)), replace(verdict, metrics=metrics)
+
+
+def _register(home: Home, tracker: Tracker, candidate: Embedder, scratch: Path, champion: int | None) -> int:
+    candidate.save(files := scratch / "model")
+    version = tracker.register(candidate.card.run_id, files, scratch)
+    if champion is not None and version <= champion:
+        raise TasaError(
+            f"The registry numbered this model {version}, but version {champion} is already published: "
+            "it is not the registry that this home was using. Restore it, or correct `mlflow.tracking_uri`."
+        )
+    tracker.describe(version, "Awaiting the gate.", {"vocabulary_version": candidate.vocabulary.version})
+    tracker.log(candidate.card.run_id, {}, [files / "activities.parquet"])
+    keep_model(home, version, files)
+    return version
+
+
+def _promote(
+    home: Home, candidate: Embedder, version: int, verdict: Verdict, as_of: int | None, champion: int | None
+) -> tuple[Verdict, Publication | None]:
+    """The only part of training that holds up other writers, who may have published since it began."""
+    if not verdict.promote:
+        return verdict, None
+    with home.lock():
+        last = Embeddings(home).publication
+        if last and as_of is not None and as_of < last.as_of:
+            return replace(verdict, promote=False, reason=too_early(as_of, last)), None
+        if last and last.model_version != champion:
+            return replace(verdict, promote=False, reason="The champion was rolled back during training."), None
+        earlier = [*last.earlier_champions, last.model_version] if last else []
+        return verdict, publish_model(home, candidate, version, as_of, verdict.reason, earlier)
+
+
+def _record_verdict(tracker: Tracker, card: Card, summary: TrainSummary) -> None:
+    outcome = "promoted" if summary.promoted else "rejected"
+    description = (
+        f"{summary.model}, {card.recipe.options.dimensions} dimensions, trained on the events before {summary.as_of}. "
+        f"{outcome.capitalize()}: {summary.reason}"
+    )
+    tags = {"gate": outcome, "gate_reason": summary.reason, "model": summary.model, "space": summary.space}
+    tracker.describe(summary.version, description, tags)
+    tracker.finish(card.run_id, name=f"v{summary.version} {summary.model}", note=description)

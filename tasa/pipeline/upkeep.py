@@ -1,0 +1,65 @@
+"""Keeping the tables small and quick, and erasing users from them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import pyarrow as pa
+
+from tasa.config import Settings
+from tasa.errors import TasaError
+from tasa.models.trails import DAY
+from tasa.store.embeddings import Embeddings
+from tasa.store.events import Events
+from tasa.store.forgotten import remember_forgotten
+from tasa.store.home import Home
+from tasa.store.models import drop_models
+
+_KEEP_OLD_FILES_HOURS = 48  # longer than any reader or training run holds on to a version
+_KEPT_CHAMPIONS = 3
+
+
+@dataclass(frozen=True)
+class ForgetSummary:
+    users: int
+    events: int
+
+
+def forget(settings: Settings, users: Iterable[str | None]) -> ForgetSummary:
+    """Erase users from both tables and all their history, and turn their events away from now on."""
+    home = Home(settings.home)
+    ids = sorted(set(filter(None, users)))
+    if Events(home).version < 0:
+        raise TasaError(f"There are no events in {home.root}, so nobody was erased. Is that the right home?")
+    # Entering a scratch folder clears what killed runs had staged.
+    with home.lock(), home.scratch():
+        remember_forgotten(home, ids)
+        Embeddings(home).delete_users(pa.array(ids, pa.string()))
+        erased = Events(home).delete_users(pa.array(ids, pa.string()))
+        Embeddings(home).vacuum(0)
+        Events(home).vacuum(0)
+    return ForgetSummary(len(ids), erased)
+
+
+def expire(settings: Settings) -> int:
+    """Drop the events that are past the retention period, which counts back from the newest. Returns how many."""
+    home, days = Home(settings.home), settings.events.retention_days
+    if days is None:
+        return 0
+    with home.lock():
+        events = Events(home)
+        return 0 if events.state.newest is None else events.delete_before(events.state.newest - int(days * DAY))
+
+
+def tidy(settings: Settings) -> dict[str, bool]:
+    """Compact each table if it has grown ragged, and delete the files of old versions. Says which were compacted."""
+    home = Home(settings.home)
+    with home.lock(), home.scratch() as scratch:
+        compacted = {"events": Events(home).compact(scratch), "embeddings": Embeddings(home).compact()}
+        Events(home).vacuum(_KEEP_OLD_FILES_HOURS)
+        table = Embeddings(home)
+        table.vacuum(_KEEP_OLD_FILES_HOURS)
+        if table.publication:
+            drop_models(home, [*table.published.earlier_champions, table.published.model_version][-_KEPT_CHAMPIONS:])
+    return compacted

@@ -1,0 +1,49 @@
+"""Any column as text, and ids as exact text."""
+
+from __future__ import annotations
+
+import polars as pl
+
+from tasa.errors import BadFile
+
+MAX_ID_LENGTH = 1_000
+_EXACT = {pl.Float64: 2**53, pl.Float32: 2**24}
+
+
+def as_text(column: pl.Series) -> pl.Series:
+    """The column as a CSV would hold it. An all-digit value loses a trailing `.0`, which pandas adds to integers."""
+    dtype = column.dtype
+    if dtype.is_integer():
+        return column.cast(pl.String)
+    if dtype.is_float():
+        column = column.fill_nan(None)
+        whole = column.set(((column != column.round()) | (column.abs() >= 2**63)).fill_null(False), None)
+        return whole.cast(pl.Int64).cast(pl.String).fill_null(column.cast(pl.String))
+    if dtype == pl.Binary:
+        column = pl.Series(column.name, [value and _spelled(value) for value in column], pl.String)
+    elif dtype.is_nested() or dtype in (pl.Duration, pl.Object):
+        column = pl.Series(column.name, [None if v is None else str(v) for v in column.to_list()], pl.String)
+    text = column.cast(pl.String)
+    return text.str.replace(r"^(-?[0-9]+)\.0$", "$1") if text.str.ends_with(".0").any() else text
+
+
+def _spelled(value: bytes) -> str:
+    return value.decode() if value.isascii() and value.decode().isprintable() else value.hex()
+
+
+def parse_ids(column: pl.Series, origin: object) -> pl.Series:
+    """Ids that went through a float and may have lost digits are refused: two users could have become one."""
+    if column.dtype.is_float():
+        rounded = column.filter(column.fill_nan(0).abs() >= _EXACT.get(column.dtype.base_type(), 0))  # type: ignore[call-overload]
+    elif column.dtype == pl.String:
+        floats = column.filter(column.str.contains(r"^-?(?:[0-9]{16,}\.0|[0-9](?:[.,][0-9]+)?[eE]\+[0-9]{2})$"))
+        rounded = floats.filter(~floats.str.ends_with(".0") | (floats.cast(pl.Float64, strict=False).abs() >= 2**53))
+    else:
+        rounded = column.clear()
+    if len(rounded):
+        raise BadFile(
+            origin,
+            f"the column {column.name!r} holds ids as floating-point numbers, such as {rounded[0]}, "
+            "which have lost digits. Export it again as text or as integers.",
+        )
+    return as_text(column)

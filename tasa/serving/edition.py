@@ -1,0 +1,116 @@
+"""One published run, as readers use it. Every answer comes from a single edition, so none mixes model versions."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+import polars as pl
+import pyarrow as pa
+
+from tasa import clock
+from tasa.config import Settings
+from tasa.db import Database
+from tasa.embedding.point_in_time import vectors_at
+from tasa.embedding.vectors import Vectors
+from tasa.embedding.versions import load_embedder
+from tasa.errors import NotFound, SpaceChanged, TasaError
+from tasa.models.trails import DAY, Array
+from tasa.store.embeddings import Blocks, Embeddings
+from tasa.store.events import Events
+from tasa.store.home import Home
+
+if TYPE_CHECKING:
+    from tasa.embedding.embedder import Embedder
+    from tasa.serving.neighbours import Neighbours
+
+Ids = Sequence[str | None]
+
+
+class Edition:
+    """Answers from the table's files until `load` has put the blocks, and an index of them, in memory."""
+
+    def __init__(self, settings: Settings, before: Edition | None = None) -> None:
+        self.settings = settings
+        self.home = Home(settings.home)
+        self.table = Embeddings(self.home)
+        self.published = self.table.published
+        self.in_memory: tuple[Blocks, dict[str | None, int]] | None = None
+        self._neighbours: Neighbours | None = None
+        same_model = before and (before.published.model_version, before.published.space) == (
+            self.published.model_version,
+            self.published.space,
+        )
+        if before and same_model and "embedder" in vars(before):
+            self.embedder = before.embedder
+
+    @cached_property
+    def embedder(self) -> Embedder:
+        return load_embedder(self.settings, self.published.model_version)
+
+    def load(self) -> None:
+        from tasa.serving.neighbours import Neighbours
+
+        self.in_memory = _indexed(self.table.read())
+        self._neighbours = Neighbours(self.in_memory[0].blocks, approximate=True)
+
+    def require_space(self, space: str | None) -> None:
+        if space is not None and space != self.published.space:
+            raise SpaceChanged(
+                f"The vectors are now in the space {self.published.space}, not {space}. {self.published.reason} "
+                "Fit your model again on the new vectors, and pin the new space."
+            )
+
+    @contextmanager
+    def events(self) -> Iterator[Database]:
+        with Database() as db:
+            Events(self.home).attach(db)
+            yield db
+
+    def current(self, users: Ids) -> Vectors:
+        blocks, last_event, seen = self._stored(users)
+        return Vectors.at(self.published.as_of, blocks, last_event, seen, self.published.idle)
+
+    def at(self, users: pl.Series, times: Array) -> Vectors:
+        """Computed from the events before each time."""
+        if len(times) and times.max() > max(clock.now() + DAY, self.published.as_of):
+            raise TasaError(f"The time {clock.iso(int(times.max()))} is in the future.")
+        with self.events() as db:
+            return vectors_at(db, self.embedder, users, times)
+
+    def similar(self, seeds: Ids, count: int) -> tuple[list[str], Array]:
+        """The users nearest to the seeds' mean direction, seeds left out. Seeds with no vector are passed over."""
+        from tasa.serving.neighbours import Neighbours, unit
+
+        if count < 1:
+            raise TasaError("Ask for at least one user.")
+        unique = dict.fromkeys(seeds)
+        blocks, _, seen = self._stored(list(unique))
+        if not len(blocks := blocks[seen & ~np.isnan(blocks[:, 0])]):
+            raise NotFound("None of these users has a vector." if len(unique) > 1 else "This user has no vector.")
+        query = unit(blocks).mean(axis=0)
+        if self._neighbours and self.in_memory:
+            indexes = iter([(self.in_memory[0].users, self._neighbours)])
+        else:
+            indexes = ((part.users, Neighbours(part.blocks)) for part in self.table.scan())
+        found = []
+        for users, index in indexes:
+            rows, similarities = index.search(query, count + len(blocks))
+            found += zip((-similarities).tolist(), users.take(rows).to_pylist(), strict=True)
+        nearest = [pair for pair in sorted(found) if pair[1] not in unique][:count]
+        return [user for _, user in nearest], -np.array([distance for distance, _ in nearest], np.float32).clip(-1, 1)
+
+    def _stored(self, users: Ids) -> tuple[Array, Array, Array]:
+        """Blocks, last event times, and who is known; the first two mean nothing for the others."""
+        stored, index = self.in_memory or _indexed(self.table.read(pa.array(users, pa.string())))
+        rows = np.array([index.get(user, -1) for user in users], np.int64)
+        if not index:
+            return np.zeros((len(rows), self.published.stored_dimensions), np.float32), rows, rows >= 0
+        return stored.blocks[rows], stored.last_event[rows], rows >= 0
+
+
+def _indexed(blocks: Blocks) -> tuple[Blocks, dict[str | None, int]]:
+    return blocks, {user: row for row, user in enumerate(blocks.users.to_numpy(zero_copy_only=False))}

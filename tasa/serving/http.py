@@ -1,0 +1,215 @@
+"""The HTTP service: `tasa.Client` behind FastAPI."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import AsyncIterator, Callable, Sized
+from contextlib import asynccontextmanager, suppress
+from typing import Any
+
+import orjson
+import polars as pl
+from fastapi import FastAPI, HTTPException, Request, Response
+from fastapi.concurrency import run_in_threadpool
+from fastapi.exceptions import RequestValidationError
+from fastapi_offline import FastAPIOffline
+from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, Gauge, generate_latest
+
+from tasa import clock
+from tasa.config import Settings
+from tasa.embedding.vectors import OK, STATUSES
+from tasa.errors import DamagedModel, NotFound, NothingPublished, SpaceChanged, TasaError
+from tasa.models.trails import SECOND
+from tasa.reading.small import user_ids
+from tasa.serving import schemas
+from tasa.serving.client import Client
+from tasa.serving.edition import Edition
+from tasa.serving.frames import to_polars
+from tasa.serving.guard import Guard
+from tasa.store.delta import outlasting_erasure
+from tasa.store.embeddings import Publication
+from tasa.store.home import Home
+
+_STATUS = {NothingPublished: 503, DamagedModel: 503, SpaceChanged: 409, NotFound: 404}
+_QUICK_LOOKUP = 100  # this many are answered from memory in less time than handing them to a thread takes
+_NEEDS_KEY: dict[str, Any] = {"openapi_extra": {"security": [{"key": []}]}}
+
+
+def api_key(settings: Settings) -> str:
+    return settings.service.api_key or Home(settings.home).secret("api-key")
+
+
+def create_app(settings: Settings) -> FastAPI:
+    client = Client(settings, preload=True)
+
+    @asynccontextmanager
+    async def lifespan(app: FastAPI) -> AsyncIterator[None]:
+        watcher = asyncio.create_task(_watch(client))
+        yield
+        watcher.cancel()
+
+    app = FastAPIOffline(title="tasa", summary="One vector per user.", version="1", lifespan=lifespan, redoc_url=None)
+    registry = CollectorRegistry()
+    _add_reads(app, client)
+    _add_operations(app, client, registry)
+    app.add_middleware(Guard, key=api_key(settings), max_bytes=settings.service.max_request_bytes, registry=registry)
+    app.add_exception_handler(TasaError, _explain)
+    app.add_exception_handler(RequestValidationError, _explain)
+    app.openapi().setdefault("components", {})["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
+    return app
+
+
+def _add_reads(app: FastAPI, client: Client) -> None:
+    limit = client.settings.service.max_rows
+
+    def check(*sizes: Sized | int) -> None:
+        if any((size if isinstance(size, int) else len(size)) > limit for size in sizes):
+            raise HTTPException(413, f"A request may hold or ask for at most {limit:,} rows.")
+
+    @outlasting_erasure
+    def answer(space: str | None, read: Callable[[Client], pl.DataFrame | list[dict[str, Any]]]) -> Response:
+        fixed = client.pinned(space)
+        rows = read(fixed)
+        return _json({**_about(fixed.edition().published), "rows": rows if isinstance(rows, list) else _records(rows)})
+
+    async def look_up(users: list[Any], space: str | None) -> Response:
+        edition = client.edition()
+        if edition.in_memory and len(users) <= _QUICK_LOOKUP:
+            edition.require_space(space)
+            return _json({**_about(edition.published), "rows": _current(edition, users)})
+        return await run_in_threadpool(answer, space, lambda fixed: _current(fixed.edition(), users))
+
+    @app.get("/v1/embeddings/{user_id:path}", response_model=schemas.Vectors, **_NEEDS_KEY)
+    async def get_one_user(user_id: str, space: str | None = None) -> Response:
+        """One user's current vector. An unknown user has a status, and is no error."""
+        return await look_up([user_id], space)
+
+    @app.post("/v1/embeddings", response_model=schemas.Vectors, **_NEEDS_KEY)
+    async def get_users(body: schemas.Lookup) -> Response:
+        """One row for each id, in the order asked."""
+        check(body.users)
+        if body.as_of is None:
+            return await look_up(body.users, body.space)
+        return await run_in_threadpool(answer, body.space, lambda fixed: fixed.get(body.users, body.as_of))
+
+    @app.post("/v1/join", response_model=schemas.Rows, **_NEEDS_KEY)
+    def join(body: schemas.Join) -> Response:
+        """Each row as it was sent, with the vector of its `user_id` as of its `timestamp`."""
+        check(body.rows)
+
+        def joined(fixed: Client) -> list[dict[str, Any]]:
+            if not body.rows:
+                return []
+            sent = to_polars(body.rows)
+            added = _records(fixed.join(sent).drop(sent.columns))
+            return [row | vector for row, vector in zip(body.rows, added, strict=True)]
+
+        return answer(body.space, joined)
+
+    @app.post("/v1/embed", response_model=schemas.Vectors, **_NEEDS_KEY)
+    def embed_events(body: schemas.Embed) -> Response:
+        """Vectors for the events that are sent, which are not stored."""
+        check(body.events)
+        return answer(body.space, lambda fixed: fixed.embed(body.events, body.as_of))
+
+    @app.post("/v1/similar", response_model=schemas.Rows, **_NEEDS_KEY)
+    def similar_users(body: schemas.SimilarUsers) -> Response:
+        """The users nearest to one user or to a seed audience."""
+        check(body.users, body.k)
+        return answer(body.space, lambda fixed: fixed.similar(body.users, body.k))
+
+    @app.post("/v1/similar-activities", response_model=schemas.Rows, **_NEEDS_KEY)
+    def similar_activities(body: schemas.SimilarActivities) -> Response:
+        """The activities nearest to an activity."""
+        check(body.k)
+        return answer(body.space, lambda fixed: fixed.similar_activities(str(body.activity), body.k))
+
+    @app.get("/v1/segments", response_model=schemas.Rows, **_NEEDS_KEY)
+    def segments(k: int = 8, space: str | None = None) -> Response:
+        """Each segment's size and most over-represented activities."""
+        return answer(space, lambda fixed: fixed.segments(k).summary)
+
+
+def _add_operations(app: FastAPI, client: Client, registry: CollectorRegistry) -> None:
+    version = Gauge("tasa_model_version", "The published model version.", registry=registry)
+    published_at = Gauge("tasa_published_timestamp_seconds", "When the last run was published.", registry=registry)
+    unknown = Gauge("tasa_unknown_activity_rate", "Of the last run's new events.", registry=registry)
+
+    @app.get("/v1/model", response_model=schemas.Model, **_NEEDS_KEY)
+    def model() -> Response:
+        """The champion, and the space to pin."""
+        now = client.edition().published
+        return _json({**_about(now), "model": now.model_name, "dimensions": now.dimensions, "reason": now.reason})
+
+    @app.get("/health")
+    def health() -> dict[str, str | bool]:
+        """Needs no key. `ready` says whether there are vectors to serve."""
+        with suppress(NothingPublished):
+            return {"status": "ok", "ready": True, "in_memory": client.edition().in_memory is not None}
+        return {"status": "ok", "ready": False, "in_memory": False}
+
+    @app.get("/metrics", response_class=Response, **_NEEDS_KEY)
+    def metrics() -> Response:
+        """For Prometheus."""
+        with suppress(NothingPublished):
+            now = client.edition().published
+            version.set(now.model_version)
+            published_at.set(now.published_at / SECOND)
+            unknown.set(now.statistics["unknown_rate"])
+        return Response(generate_latest(registry), media_type=CONTENT_TYPE_LATEST)
+
+
+async def _watch(client: Client) -> None:
+    """Loads each new run before a request asks for it, and so also drops erased users from memory."""
+    while True:
+        with suppress(TasaError, OSError):
+            await run_in_threadpool(client.edition)
+        await asyncio.sleep(1)
+
+
+def _current(edition: Edition, users: list[Any]) -> list[dict[str, Any]]:
+    """Building a frame would take ten times as long as the lookup."""
+    ids = user_ids(users)
+    vectors = edition.current(ids)
+    return [
+        {
+            "user_id": user,
+            "embedding": vectors.values[row] if STATUSES[status] == OK else None,
+            "status": STATUSES[status],
+            "model_version": edition.published.model_version,
+            "last_event_at": clock.to_datetime(int(vectors.last_event[row])) if vectors.seen[row] else None,
+        }
+        for row, (user, status) in enumerate(zip(ids, vectors.status.tolist(), strict=True))
+    ]
+
+
+def _records(frame: pl.DataFrame) -> list[dict[str, Any]]:
+    """Vectors stay NumPy rows, which orjson writes quickly and with no more digits than float32 has."""
+    lists = [name for name, dtype in frame.schema.items() if dtype == pl.List(pl.Float32)]
+    records = frame.with_columns(pl.lit(None).alias(name) for name in lists).to_dicts()
+    for name in lists:
+        present = frame[name].is_not_null().arg_true()
+        values = frame[name].drop_nulls().explode().to_numpy().reshape(max(1, len(present)), -1)
+        for row, vector in zip(present, values, strict=False):
+            records[row][name] = vector
+    return records
+
+
+def _about(published: Publication) -> dict[str, Any]:
+    return {
+        "model_version": published.model_version,
+        "space": published.space,
+        "as_of": clock.to_datetime(published.as_of),
+    }
+
+
+def _json(content: dict[str, Any], status: int = 200) -> Response:
+    body = orjson.dumps(content, option=orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_UTC_Z)
+    return Response(body, status, media_type="application/json")
+
+
+def _explain(request: Request, error: Exception) -> Response:
+    if isinstance(error, RequestValidationError):  # FastAPI's own answer would echo the whole input
+        problems = (f"{'.'.join(map(str, problem['loc']))}: {problem['msg']}" for problem in error.errors()[:3])
+        return _json({"detail": "; ".join(problems)}, 422)
+    return _json({"detail": str(error)}, _STATUS.get(type(error), 422))

@@ -1,0 +1,82 @@
+"""Segments: k-means on the stored blocks, each described by its size and its most over-represented activities."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import faiss
+import numpy as np
+import polars as pl
+
+from tasa.embedding.card import Card
+from tasa.errors import TasaError
+from tasa.models.trails import Array
+from tasa.serving.edition import Edition
+from tasa.serving.neighbours import unit
+from tasa.store.events import BUCKETS
+from tasa.store.models import model_folder
+from tasa.trails.vocabulary import Vocabulary
+
+MAX_SEGMENTS = 1_000
+_SAMPLE = 100_000
+_ACTIVITIES = 5
+
+
+@dataclass(frozen=True)
+class Segments:
+    summary: pl.DataFrame  # segment, users, share, activities; the largest is segment 0
+    members: pl.DataFrame  # user_id, segment
+    sample: Array  # the unit vectors that the centres were fitted on
+    sample_segments: Array
+
+
+def find_segments(edition: Edition, count: int) -> Segments:
+    """The centres and the descriptions come from a sample of at most about 100,000 users; everyone is assigned."""
+    if not 1 <= count <= MAX_SEGMENTS:
+        raise TasaError(f"Ask for between 1 and {MAX_SEGMENTS:,} segments.")
+    end_bucket = -(-BUCKETS * _SAMPLE // max(edition.table.count(), _SAMPLE))
+    sampled = [
+        pl.DataFrame({"user_id": part.users, "point": unit(part.blocks)}).filter(keep)
+        for part in edition.table.scan()
+        if (keep := (part.buckets < end_bucket) & ~np.isnan(part.blocks[:, 0])).any()
+    ]
+    if not sampled:
+        raise TasaError("No user has a vector.")
+    sample = pl.concat(sampled).sort("user_id")
+    points = np.ascontiguousarray(sample["point"].to_numpy())
+    kmeans = faiss.Kmeans(
+        points.shape[1],
+        min(count, len(points)),
+        niter=25,
+        nredo=3,
+        min_points_per_centroid=1,
+        max_points_per_centroid=2_000,
+    )
+    kmeans.train(points)
+    members = pl.concat(
+        pl.DataFrame({"user_id": part.users, "centre": kmeans.assign(unit(part.blocks))[1]}).filter(
+            ~np.isnan(part.blocks[:, 0])
+        )
+        for part in edition.table.scan()
+    )
+    sizes = members["centre"].value_counts(name="users").sort("users", "centre", descending=True)
+    sizes = sizes.with_row_index("segment").cast({"segment": pl.Int64, "users": pl.Int64})
+    members = members.join(sizes, on="centre", maintain_order="left").select("user_id", "segment")
+    sample = sample.join(members, on="user_id", maintain_order="left")
+    summary = sizes.select("segment", "users", share=pl.col("users") / len(members))
+    summary = summary.join(_describe(edition, sample, end_bucket), on="segment", how="left", maintain_order="left")
+    return Segments(
+        summary.with_columns(pl.col("activities").fill_null([])), members, points, sample["segment"].to_numpy()
+    )
+
+
+def _describe(edition: Edition, sample: pl.DataFrame, end_bucket: int) -> pl.DataFrame:
+    """Only activities of the vocabulary, and only above its floor within the segment, so that none is one person's."""
+    folder = model_folder(edition.home, edition.published.model_version)
+    with edition.events() as db:
+        Vocabulary.load(folder).attach(db)
+        db.view("members", sample.select("user_id", "segment").to_arrow())
+        limits = {"min_users": Card.load(folder).recipe.min_users, "size": _ACTIVITIES}
+        return pl.DataFrame(
+            db.table("segment_activities", until=edition.published.as_of, end_bucket=end_bucket, **limits)
+        )

@@ -1,0 +1,44 @@
+"""Writing files so that a reader, or a restart after a crash, sees the old content or the new."""
+
+from __future__ import annotations
+
+import json
+import os
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+
+def flush(path: Path) -> None:
+    with path.open("rb") as file:
+        os.fsync(file.fileno())
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yields a path to write to, which takes the place of `path` if the block ends well."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{uuid.uuid4().hex}.draft")
+    try:
+        yield draft
+        flush(draft)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def write_json(path: Path, content: Any) -> None:
+    with replacing(path) as draft:
+        draft.write_text(json.dumps(content, indent=1), "utf-8")
+
+
+def read_json(path: Path, default: Any) -> Any:
+    return json.loads(path.read_bytes()) if path.exists() else default
+
+
+def write_private(path: Path, text: str) -> None:
+    with replacing(path) as draft:
+        draft.touch(0o600)
+        draft.write_text(text, "utf-8")

@@ -1,0 +1,82 @@
+"""The folder that holds all state: its layout, its format version, and the locks that order its writers."""
+
+from __future__ import annotations
+
+import secrets
+import shutil
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from tasa.errors import TasaError
+from tasa.progress import log
+from tasa.store.files import read_json, write_json, write_private
+
+FORMAT = 1
+
+
+class Home:
+    def __init__(self, root: str | Path) -> None:
+        self.root = Path(root).absolute()
+        self.events = self.root / "events"
+        self.embeddings = self.root / "embeddings"
+        self.models = self.root / "models"
+        self.sources = self.root / "sources"
+        self.forgotten = self.root / "forgotten.json"
+        self.checks = self.root / "checks"
+        self.checkpoints = self.root / "checkpoints"
+        self.reports = self.root / "reports"
+        self.mlflow = self.root / "mlflow"
+        self.airflow = self.root / "airflow"
+        self._format = self.root / "format.json"
+        self._scratch = self.root / "scratch"
+        found = read_json(self._format, {"format": FORMAT})["format"]
+        if found > FORMAT:
+            raise TasaError(
+                f"{self.root} was written in format {found} by a newer tasa; this one reads up to {FORMAT}. "
+                "Upgrade tasa."
+            )
+
+    @contextmanager
+    def lock(self, name: str = "write") -> Iterator[None]:
+        """The operating system releases the lock of a process that dies. Readers take none."""
+        lock = FileLock(self.root / "locks" / name)
+        try:
+            lock.acquire(timeout=2)
+        except Timeout:
+            log.info("Waiting for another tasa run to finish (%s lock)", name)
+            lock.acquire()
+        try:
+            if not self._format.exists():
+                write_json(self._format, {"format": FORMAT})
+            yield
+        finally:
+            lock.release()
+
+    def secret(self, name: str) -> str:
+        """A random key that is made once, and that only the home's owner can read."""
+        path = self.root / "secrets" / name
+        if not path.exists():
+            with self.lock("secrets"):
+                if not path.exists():
+                    write_private(path, secrets.token_hex(32))
+        return path.read_text("utf-8").strip()
+
+    @contextmanager
+    def scratch(self) -> Iterator[Path]:
+        """A folder that lasts as long as the block. What killed runs left behind is cleared first."""
+        folder = self._scratch / uuid.uuid4().hex
+        in_use = FileLock(folder / "in-use")
+        with self.lock("scratch"):
+            for other in self._scratch.glob("*"):
+                with suppress(Timeout), FileLock(other / "in-use", timeout=0):
+                    shutil.rmtree(other, ignore_errors=True)
+            in_use.acquire()
+        try:
+            yield folder
+        finally:
+            shutil.rmtree(folder, ignore_errors=True)
+            in_use.release()

@@ -1,0 +1,47 @@
+"""What is remembered about each source between ingests."""
+
+from __future__ import annotations
+
+import hashlib
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+from tasa.config import DateOrder
+from tasa.store.events import EventsState
+from tasa.store.files import read_json, write_json
+from tasa.store.home import Home
+
+
+@dataclass
+class SourceMemory:
+    """`files` only spares work, and catches a changed reading: a file that it lacks is read again, and adds nothing.
+
+    Each load of a source has a memory of its own, so the commit that replaces a source also switches its memory.
+    """
+
+    first_batch: int
+    settings: dict[str, Any] = field(default_factory=dict)  # from flags
+    date_order: DateOrder | None = None  # as the source's own values settled it
+    files: dict[str, dict[str, Any]] = field(default_factory=dict)  # by digest: how it was read, and what it held
+    digests: dict[str, str] = field(default_factory=dict)  # by a hash of the path and the file's times
+
+    @staticmethod
+    def load(home: Home, name: str, state: EventsState, *, afresh: bool = False) -> SourceMemory:
+        batch = state.sources[name].first_batch if name in state.sources else 0
+        memory = SourceMemory(**read_json(home.sources / name / f"{batch}.json", {"first_batch": batch}))
+        return SourceMemory(state.batch + 1, memory.settings) if afresh or not batch else memory
+
+    def save(self, home: Home, name: str, state: EventsState) -> None:
+        write_json(home.sources / name / f"{self.first_batch}.json", asdict(self))
+        if name not in state.sources:  # its flags are kept even if its first files hold no events
+            write_json(home.sources / name / "0.json", asdict(SourceMemory(0, self.settings)))
+
+    def digest(self, path: Path) -> str:
+        """A hash of the file's content, which is read only if the file was touched since it was last seen."""
+        stat = path.stat()
+        stamp = hashlib.sha256(repr((path, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)).encode()).hexdigest()
+        if stamp not in self.digests:
+            with path.open("rb") as file:
+                self.digests[stamp] = hashlib.file_digest(file, "sha256").hexdigest()
+        return self.digests[stamp]

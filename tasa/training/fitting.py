@@ -1,0 +1,78 @@
+"""From events to a trained model: vocabulary, trails, training."""
+
+from __future__ import annotations
+
+import math
+import uuid
+from dataclasses import dataclass
+from pathlib import Path
+
+from tasa import clock
+from tasa.db import Database
+from tasa.embedding.card import Card, Recipe
+from tasa.embedding.embedder import Embedder
+from tasa.errors import TasaError
+from tasa.models import model_class
+from tasa.models.base import Earlier
+from tasa.models.trails import Corpus
+from tasa.progress import log, progress
+from tasa.trails.corpus import build_corpus
+from tasa.trails.vocabulary import Vocabulary
+from tasa.training.loop import Checkpoints, History, fit
+
+
+@dataclass(frozen=True)
+class Material:
+    """What Stage 1 hands to training. The trails last as long as the folder that they were built in."""
+
+    vocabulary: Vocabulary
+    corpus: Corpus
+
+
+def gather(db: Database, recipe: Recipe, folder: Path) -> Material:
+    period = {"since": recipe.since, "until": recipe.until}
+    with progress("Building the vocabulary"):
+        vocabulary = Vocabulary.build(db, **period, size=recipe.vocabulary_size, min_users=recipe.min_users)
+    if not len(vocabulary.activities):
+        raise TasaError(
+            f"There is nothing to learn from: before {clock.iso(recipe.until)}, no activity was done by "
+            f"{recipe.min_users} or more users. Add events, or lower `vocabulary.min_users`."
+        )
+    return Material(vocabulary, build_corpus(db, vocabulary, **period, folder=folder / uuid.uuid4().hex))
+
+
+def fit_embedder(
+    recipe: Recipe, material: Material, start_from: Embedder | None = None, checkpoints: Checkpoints | None = None
+) -> Embedder:
+    """A model in a space of its own."""
+    vocabulary, options = material.vocabulary, recipe.options
+    earlier = Earlier(start_from.model, *vocabulary.ids_in(start_from.vocabulary)) if start_from else None
+    with progress(f"Training {recipe.name}", options.epochs) as report:
+
+        def on_step(history: History) -> None:
+            report(history.epochs_done)
+
+        model, history = fit(
+            model_class(recipe.name),
+            vocabulary.sizes,
+            options,
+            material.corpus,
+            earlier=earlier,
+            checkpoints=checkpoints,
+            on_step=on_step,
+        )
+    if not all(map(math.isfinite, history.train_loss)):
+        raise TasaError(f"Training {recipe.name} diverged. Lower `model.learning_rate`.")
+    if model.needs_steps and not history.steps:
+        raise TasaError(
+            f"The model {recipe.name} learns from trails of three or more known activities: there are none."
+        )
+    log.info(
+        "Trained %s on %s activities in %s steps", recipe.name, f"{len(vocabulary.activities):,}", f"{history.steps:,}"
+    )
+    losses = {
+        name: [None if math.isnan(loss) else loss for loss in getattr(history, name)]
+        for name in ("train_loss", "held_out_loss")
+    }
+    space = f"{recipe.name}-{options.dimensions}-{uuid.uuid4().hex[:8]}"
+    return Embedder(Card(recipe, model.idle_curves(), space, {**losses, "steps": history.steps}), vocabulary, model)

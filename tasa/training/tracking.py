@@ -1,0 +1,155 @@
+"""MLflow: runs, the model registry, and the `champion` alias. No user id is ever passed to it."""
+
+from __future__ import annotations
+
+import logging
+import os
+import sqlite3
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote, urlsplit
+
+# MLflow's own defaults spend minutes on a server that is down, and draw bars in the logs.
+os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "2")
+os.environ.setdefault("MLFLOW_HTTP_REQUEST_BACKOFF_FACTOR", "1")
+os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")
+os.environ.setdefault("MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT", "true")
+
+from mlflow import MlflowClient
+from mlflow.entities import Metric, Param
+from mlflow.exceptions import MlflowException
+from sqlalchemy.exc import SQLAlchemyError
+
+from tasa.config import Settings
+from tasa.errors import TrackingFailed
+from tasa.progress import log
+from tasa.store.files import replacing
+from tasa.store.home import Home
+from tasa.training.packaging import MODEL_FILES, pack
+
+CHAMPION = "champion"
+
+
+def local_uri(database: Path) -> str:
+    return f"sqlite:///{quote(str(database))}"
+
+
+def tracking_uri(settings: Settings) -> str:
+    """The configured server, or a SQLite file in the home, which is created whole or not at all."""
+    if settings.mlflow.tracking_uri:
+        return settings.mlflow.tracking_uri
+    home = Home(settings.home)
+    database = home.mlflow / "mlflow.db"
+    with home.lock("mlflow"):
+        if not database.exists():
+            with home.scratch() as scratch, replacing(database) as draft:
+                MlflowClient(local_uri(scratch / "new.db")).search_experiments()
+                with closing(sqlite3.connect(scratch / "new.db")) as new, closing(sqlite3.connect(draft)) as copy:
+                    new.backup(copy)
+    return local_uri(database)
+
+
+@contextmanager
+def best_effort(what: str) -> Iterator[None]:
+    """For records of work that is already published, which MLflow being down must not undo or fail."""
+    try:
+        yield
+    except TrackingFailed as error:
+        log.warning("%s was not recorded. %s", what, error)
+
+
+class Tracker:
+    def __init__(self, settings: Settings) -> None:
+        logging.getLogger("mlflow").setLevel(logging.ERROR)
+        home = Home(settings.home)
+        self.name = settings.mlflow.name
+        self._where = urlsplit(settings.mlflow.tracking_uri or "").netloc.rpartition("@")[2] or str(home.mlflow)
+        with self._errors():
+            uri = tracking_uri(settings)
+            self._client = MlflowClient(uri, uri)
+            with home.lock("mlflow"):
+                experiment = self._client.get_experiment_by_name(self.name)
+                artifacts = None if uri.startswith("http") else (home.mlflow / "artifacts").as_uri()
+                tags = {"mlflow.experimentKind": "custom_model_development"}
+                self._experiment = (
+                    experiment.experiment_id
+                    if experiment
+                    else self._client.create_experiment(self.name, artifacts, tags)
+                )
+
+    def start(self, step: str, name: str, params: Mapping[str, Any]) -> str:
+        with self._errors():
+            run_id = self._client.create_run(self._experiment, tags={"step": step}, run_name=name).info.run_id
+            self._client.log_batch(run_id, params=[Param(key, str(value)) for key, value in params.items()])
+        return run_id
+
+    def log(
+        self, run_id: str, metrics: Mapping[str, float | Sequence[float | None] | None], files: Sequence[Path] = ()
+    ) -> None:
+        """A sequence is a curve, with its first point at step 1."""
+        now = int(time.time() * 1000)
+        points = [
+            Metric(key, float(value), now, step)
+            for key, values in metrics.items()
+            for step, value in (enumerate(values, 1) if isinstance(values, Sequence) else [(0, values)])
+            if value is not None
+        ]
+        with self._errors():
+            self._client.log_batch(run_id, metrics=points)
+            for path in files:
+                self._client.log_artifact(run_id, str(path))
+
+    def finish(self, run_id: str, status: str = "FINISHED", name: str | None = None, note: str | None = None) -> None:
+        with self._errors():
+            if note:
+                self._client.set_tag(run_id, "mlflow.note.content", note)
+            self._client.update_run(run_id, name=name)
+            self._client.set_terminated(run_id, status)
+
+    def record(
+        self, step: str, name: str, params: Mapping[str, Any], metrics: Mapping[str, Any], files: Sequence[Path] = ()
+    ) -> str:
+        """A whole run at once."""
+        run_id = self.start(step, name, params)
+        self.log(run_id, metrics, files)
+        self.finish(run_id)
+        return run_id
+
+    def register(self, run_id: str, model: Path, scratch: Path) -> int:
+        """A run gets one version, however often it is resumed."""
+        with self._errors():
+            if not self._client.search_registered_models(f"name = '{self.name}'"):
+                self._client.create_registered_model(self.name, description="One vector per user, from event logs.")
+            self._client.log_artifacts(run_id, str(pack(model, scratch)), "model")
+            if versions := self._client.search_model_versions(f"run_id = '{run_id}'"):
+                return int(versions[0].version)
+            source = f"{self._client.get_run(run_id).info.artifact_uri}/model"
+            return int(self._client.create_model_version(self.name, source, run_id).version)
+
+    def describe(self, version: int, description: str, tags: Mapping[str, str]) -> None:
+        with self._errors():
+            self._client.update_model_version(self.name, str(version), description)
+            for key, value in tags.items():
+                self._client.set_model_version_tag(self.name, str(version), key, value)
+
+    def set_champion(self, version: int) -> None:
+        with self._errors():
+            self._client.set_registered_model_alias(self.name, CHAMPION, str(version))
+
+    def download(self, version: int, folder: Path) -> Path:
+        with self._errors():
+            run_id = self._client.get_model_version(self.name, str(version)).run_id
+            return Path(self._client.download_artifacts(str(run_id), f"model/{MODEL_FILES}", str(folder)))
+
+    @contextmanager
+    def _errors(self) -> Iterator[None]:
+        try:
+            yield
+        except (MlflowException, SQLAlchemyError, sqlite3.Error) as error:
+            cause = (
+                "it does not answer" if "Max retries" in str(error) else str(error).splitlines()[0][:200].rstrip(".")
+            )
+            raise TrackingFailed(f"MLflow at {self._where} failed: {cause}.") from None
