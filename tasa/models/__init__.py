@@ -11,6 +11,11 @@ if TYPE_CHECKING:
 MODELS = {
     "tasa-plus": "tasa.models.plus.model:TasaPlus",
     "tasa": "tasa.models.tasa:Tasa",
+    "ae": "tasa.models.ae:Ae",
+    "seq2seq": "tasa.models.seq2seq:Seq2Seq",
+    "ta-seq2seq": "tasa.models.ta_seq2seq:TaSeq2Seq",
+    "isa": "tasa.models.isa:Isa",
+    "cbow": "tasa.models.cbow:Cbow",
 }
 DEFAULT_MODEL = "tasa-plus"
 
