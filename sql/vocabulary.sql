@@ -7,6 +7,6 @@ FROM (
     GROUP BY ALL
 )
 GROUP BY activity
-HAVING count(*) >= $min_users
+HAVING count(*) >= $min_users AND sum(events) >= $min_events
 ORDER BY users DESC, events DESC, activity
 LIMIT $size

@@ -50,6 +50,7 @@ _one_or_more = BeforeValidator(lambda value: [] if value is None else [value] if
 Names = Annotated[list[str], _one_or_more]
 Location = Annotated[str, AfterValidator(_beside_the_file)]
 ModelName = Annotated[str, AfterValidator(_known_model)]
+Dimensions = Annotated[int, Field(ge=2, le=1024)]
 DateOrder = Literal["dmy", "mdy", "ymd"]
 
 
@@ -118,13 +119,14 @@ class EventSettings(Section):
 class VocabularySettings(Section):
     size: PositiveInt = 200_000
     min_users: PositiveInt = 3
+    min_events: PositiveInt = 1
 
 
 class ModelSettings(Section):
     """Whatever is left unset takes the model's own default; the name and the size stay the champion's."""
 
     name: ModelName | None = None
-    dimensions: Annotated[int, Field(ge=2, le=1024)] | None = None
+    dimensions: Dimensions | None = None
     max_events: Annotated[int, Field(ge=3)] | None = None
     epochs: PositiveInt | None = None
     batch_size: PositiveInt | None = None
@@ -163,16 +165,31 @@ class Task(Section):
     cutoff: str | None = None
 
 
+class Positives(FileFormat):
+    """A task whose file lists only the users who did it. Every other user with events is a negative."""
+
+    path: Location
+    min_events: PositiveInt = 1  # users with fewer are left out of the task
+
+
 class EvaluationSettings(FileFormat):
     labels: Location | None = None
     features: Location | None = None
     label_column: str = "label"
     task_column: str = "task"
     tasks: dict[str, Task] = {}
+    positives: dict[str, Positives] = {}
 
     @property
     def has_tasks(self) -> bool:
-        return bool(self.labels or self.tasks)
+        return bool(self.labels or self.tasks or self.positives)
+
+
+class ComparisonSettings(Section):
+    models: Annotated[list[ModelName], _one_or_more, Field(min_length=1)] = list(MODELS)
+    attrnn: bool = True
+    label_counts: Annotated[list[Annotated[int, Field(ge=10)]], Field(min_length=1)] = [300, 1_000, 10_000, 100_000]
+    sizes: Annotated[list[Dimensions], Field(min_length=1)] = [2, 4, 8, 16, 32, 64, 128]
 
 
 class ServiceSettings(Section):
@@ -198,6 +215,7 @@ class Settings(Section):
     model: ModelSettings = ModelSettings()
     training: TrainingSettings = TrainingSettings()
     evaluation: EvaluationSettings = EvaluationSettings()
+    comparison: ComparisonSettings = ComparisonSettings()
     service: ServiceSettings = ServiceSettings()
     mlflow: MlflowSettings = MlflowSettings()
 

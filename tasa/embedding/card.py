@@ -29,6 +29,7 @@ class Recipe:
     min_users: int
     window_days: float | None
     until: int
+    min_events: int = 1
 
     @property
     def since(self) -> int:

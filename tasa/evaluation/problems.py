@@ -12,7 +12,7 @@ from tasa.db import Database
 from tasa.errors import TasaError
 from tasa.evaluation.features import COUNTS, Features, activity_counts
 from tasa.evaluation.split import Split, split_task
-from tasa.evaluation.tasks import Labelled, derive_labels, read_labels
+from tasa.evaluation.tasks import Labelled, derive_labels, label_everyone, read_labels
 from tasa.models.trails import Array
 
 
@@ -43,14 +43,18 @@ def gather_problems(db: Database, settings: EvaluationSettings, as_of: int, newe
     if not settings.has_tasks:
         raise TasaError("There is nothing to evaluate. Give --labels, or set `evaluation.tasks` in tasa.yaml.")
     from_file = read_labels(Path(settings.labels), settings) if settings.labels else {}
-    if twice := set(from_file) & set(settings.tasks):
+    if twice := set(from_file) & {*settings.tasks, *settings.positives}:
         raise TasaError(f"The task {twice.pop()} is both in the labels file and in tasa.yaml. Rename one.")
+    if twice := set(settings.tasks) & set(settings.positives):
+        raise TasaError(f"The task {twice.pop()} is under both `tasks` and `positives` in tasa.yaml. Rename one.")
     features = Features.read(Path(settings.features), settings) if settings.features else None
     found = Problems(features.name if features else COUNTS, features is not None)
-    for name in (*from_file, *settings.tasks):
+    for name in (*from_file, *settings.positives, *settings.tasks):
         try:
             if name in from_file:
                 rows = from_file[name]
+            elif name in settings.positives:
+                rows = label_everyone(db, name, settings.positives[name], as_of)
             else:
                 ends = sorted((as_of, newest + 1))
                 rows = derive_labels(db, name, settings.tasks[name], settings.timezone, *ends)

@@ -9,13 +9,13 @@ from pathlib import Path
 import polars as pl
 
 from tasa import clock
-from tasa.config import EvaluationSettings, Task
+from tasa.config import EvaluationSettings, Positives, Task
 from tasa.db import Database
 from tasa.errors import BadFile, TasaError
 from tasa.models.trails import DAY, Array
 from tasa.reading.ids import as_text, parse_ids
 from tasa.reading.numbers import is_blank
-from tasa.reading.small import read_times, read_whole
+from tasa.reading.small import read_times, read_users, read_whole
 from tasa.reading.table import ROW
 from tasa.reading.times import parse_instant
 
@@ -88,6 +88,19 @@ def read_labels(path: Path, form: EvaluationSettings) -> dict[str, pl.DataFrame]
     if labelled.is_empty():
         raise BadFile(path, "no row has both a user and a label.")
     return {str(name): part for (name,), part in labelled.sort("task").group_by("task", maintain_order=True)}
+
+
+def label_everyone(db: Database, name: str, task: Positives, until: int) -> pl.DataFrame:
+    """Whether each user with enough events before `until` is in the task's file. These labels have no time."""
+    listed = read_users(Path(task.path), task)
+    users = pl.DataFrame(db.table("users_with_events", until=until, min_events=task.min_events))
+    rows = users.with_columns(label=pl.col("user_id").is_in(listed.implode()), time=pl.lit(None, pl.Int64))
+    if not rows["label"].any():
+        raise TasaError(
+            f"Task {name}: {Path(task.path).name} lists no user who has {task.min_events} or more events. "
+            "Check that it and the events use the same ids."
+        )
+    return rows
 
 
 def derive_labels(db: Database, name: str, task: Task, zone: str, newest: int, complete_until: int) -> pl.DataFrame:

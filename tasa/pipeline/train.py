@@ -47,8 +47,8 @@ def recipe_for(settings: Settings, until: int, published: Publication | None = N
     name = settings.model.name or (published.model_name if published else DEFAULT_MODEL)
     size = {"dimensions": published.dimensions} if published and published.model_name == name else {}
     options = settings.model.options({**model_class(name).defaults, **size})
-    vocabulary = settings.vocabulary
-    return Recipe(name, options, vocabulary.size, vocabulary.min_users, settings.training.window_days, until)
+    vocabulary, window = settings.vocabulary, settings.training.window_days
+    return Recipe(name, options, vocabulary.size, vocabulary.min_users, window, until, vocabulary.min_events)
 
 
 @outlasting_erasure

@@ -27,10 +27,11 @@ class Vocabulary:
     categories: pa.Table
 
     @staticmethod
-    def build(db: Database, *, since: int, until: int, size: int, min_users: int) -> Vocabulary:
+    def build(db: Database, *, since: int, until: int, size: int, min_users: int, min_events: int = 1) -> Vocabulary:
         """From the database's `events`."""
         limits = {"since": since, "until": until, "size": size, "min_users": min_users}
-        return Vocabulary(db.table("vocabulary", **limits), db.table("category_vocabulary", **limits))
+        activities = db.table("vocabulary", **limits, min_events=min_events)
+        return Vocabulary(activities, db.table("category_vocabulary", **limits))
 
     @staticmethod
     def empty() -> Vocabulary:

@@ -31,12 +31,14 @@ class Material:
 
 def gather(db: Database, recipe: Recipe, folder: Path) -> Material:
     period = {"since": recipe.since, "until": recipe.until}
+    floors = {"min_users": recipe.min_users, "min_events": recipe.min_events}
     with progress("Building the vocabulary"):
-        vocabulary = Vocabulary.build(db, **period, size=recipe.vocabulary_size, min_users=recipe.min_users)
+        vocabulary = Vocabulary.build(db, **period, size=recipe.vocabulary_size, **floors)
     if not len(vocabulary.activities):
+        often = f", {recipe.min_events} or more times (`vocabulary.min_events`)" * (recipe.min_events > 1)
         raise TasaError(
             f"There is nothing to learn from: before {clock.iso(recipe.until)}, no activity was done by "
-            f"{recipe.min_users} or more users. Add events, or lower `vocabulary.min_users`."
+            f"{recipe.min_users} or more users{often}. Add events, or lower `vocabulary.min_users`."
         )
     return Material(vocabulary, build_corpus(db, vocabulary, **period, folder=folder / uuid.uuid4().hex))
 
