@@ -75,7 +75,7 @@ def read_labels(path: Path, form: EvaluationSettings) -> dict[str, pl.DataFrame]
         ROW,
         user_id=parse_ids(users, path),
         label=labels,
-        task=pl.lit(written.name) if tasks is None else as_text(tasks),
+        task=pl.lit(form.label_column) if tasks is None else as_text(tasks),
         time=pl.lit(None, pl.Int64) if times is None else read_times(times, path, form, "`evaluation.date_order`"),
     ).drop_nulls(["user_id", "label"])
     labelled = labelled.unique(["task", "user_id", "time", "label"], keep="first", maintain_order=True)
