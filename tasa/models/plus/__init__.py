@@ -1,1 +1,1 @@
-"""`tasa-plus`, the default model: TASA extended with taste over the whole trail, and with rhythm."""
+"""`tasa-plus`, the default model: TASA extended with rhythm, and with taste over the whole trail. Start at model.py."""

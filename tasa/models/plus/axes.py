@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
-from scipy.linalg import orthogonal_procrustes
+from scipy.linalg import orthogonal_procrustes, polar
 
 from tasa.models.trails import Array
 
@@ -28,7 +28,7 @@ def principal_axes(data: Any, count: int, earlier: Array | None, rng: np.random.
     if min(count, rows - 1, features) < 1:
         return np.zeros((features, 0), np.float32)
     mean = np.asarray(data.mean(axis=0), np.float32).ravel()
-    kept = np.zeros((features, 0), np.float32) if earlier is None else earlier
+    kept = np.zeros((features, 0), np.float32) if earlier is None or not earlier.size else polar(earlier)[0]
 
     def scores(axes: Array) -> Array:
         return data @ axes - mean @ axes

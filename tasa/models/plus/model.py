@@ -1,8 +1,10 @@
-"""`tasa-plus`: rhythm, taste and order side by side, and two columns of idle time."""
+"""`tasa-plus`: rhythm, taste and order side by side, and then idle time."""
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -13,59 +15,78 @@ from tasa.models.base import ActivityTable, Earlier, Model
 from tasa.models.batches import length_buckets
 from tasa.models.idle import IdleCurves
 from tasa.models.options import Options, Sizes
+from tasa.models.plus.buffers import as_array, store
 from tasa.models.plus.order import Order, Steps
-from tasa.models.plus.rhythm import MAX_WIDTH, Rhythm
+from tasa.models.plus.rhythm import Rhythm
 from tasa.models.plus.sample import sample_users
+from tasa.models.plus.scaler import Scaler
 from tasa.models.plus.taste import Taste
-from tasa.models.plus.tokens import Tokens, as_array, earlier_tokens, store
+from tasa.models.plus.tokens import Tokens, earlier_tokens
 from tasa.models.trails import SECOND, Array, Corpus, Trails
 
 _EVENTS_AT_ONCE = 100_000
+_OTHER_WEIGHT = 0.5  # of rhythm and order against taste, so that lookalikes are first of all alike in what they do
+_WARM_RATE = 0.1  # at the full rate the encoder's states wander, and the order columns change their meaning
+_IDLE_KNOTS = np.linspace(0, 22, 89)  # log(1 + seconds), up to a century
 
 
 class TasaPlus(Model):
-    defaults: ClassVar[dict[str, Any]] = {"max_events": 32, "epochs": 20, "learning_rate": 0.01, "max_steps": 3000}
-    rhythm_share = 0.34
-    order_share = 0.1
+    """Rhythm and taste are fitted to a sample of the users in `prepare`. The loop trains the order encoder.
+
+    Rhythm takes at most its share of the columns, and order at least its own. Taste takes the others, and leaves
+    to order those that a small vocabulary cannot fill. Any that are still left are zero.
+    """
+
+    defaults: ClassVar[dict[str, Any]] = {
+        "max_events": 64,
+        "epochs": 20,
+        "batch_size": 32,
+        "learning_rate": 0.02,
+        "patience": 6,
+        "max_steps": 5000,
+    }
+    rhythm_share: ClassVar[float] = 1 / 3
+    order_share: ClassVar[float] = 1 / 10
 
     typical_idle: Tensor  # seconds
-    centre: Tensor
-    scale: Tensor
 
     def __init__(self, sizes: Sizes, options: Options) -> None:
         super().__init__(sizes, options)
         self.idle_width = 2 if options.dimensions >= 16 else 1
         self.width = options.dimensions - self.idle_width
         self.tokens = Tokens(sizes)
-        self.rhythm = Rhythm()
+        self.rhythm = Rhythm(math.ceil(self.rhythm_share * self.width))
         self.taste = Taste(self.tokens, self.width - round(self.order_share * self.width))
         self.order = Order(self.tokens, options.max_events)
+        self.scaler = Scaler(self.width)
         self.register_buffer("typical_idle", torch.ones((), dtype=torch.float64))
-        self.register_buffer("centre", torch.zeros(self.width))
-        self.register_buffer("scale", torch.ones(self.width))
 
     def prepare(self, corpus: Corpus, earlier: Earlier | None) -> None:
         rng = np.random.default_rng(self.options.seed)
         sample = sample_users(corpus, rng)
-        if earlier is not None and isinstance(old := earlier.model, TasaPlus):
-            ids = earlier_tokens(earlier)
-            self.tokens.fit(sample, as_array(old.tokens.symbol)[ids])
-            self.order.take_over(old.order)
-            store(self.typical_idle, float(old.typical_idle))
-            vectors = old.taste.vectors_for(self.tokens, old.tokens, ids)
-        else:
-            self.tokens.fit(sample, None)
-            self.order.fit_gaps(sample)
-            store(self.typical_idle, max(1.0, np.median(corpus.end - sample.last_time) / SECOND))
-            vectors = None
         time_scale = _time_scale(sample)
-        self.rhythm.fit(sample, self.tokens, min(MAX_WIDTH, round(self.rhythm_share * self.width)), time_scale)
+        self.tokens.fit(sample)
+        self.rhythm.fit(sample, self.tokens, time_scale)
         self.taste.score.fit(sample, self.tokens, time_scale, rng)
+        store(self.typical_idle, max(1.0, float(np.median(corpus.end - sample.last_time)) / SECOND))
+        vectors = None if earlier is None else self._take_over(earlier)
         self.taste.fit(sample, self.tokens, self.taste.vectors.shape[1] - int(self.rhythm.width), vectors, rng)
+        self.order.fit_gaps(sample)
+
+    def _take_over(self, earlier: Earlier) -> Array:
+        """Keep what can be kept, and give the earlier taste vectors in this vocabulary's rows."""
+        old, ids = earlier.model, earlier_tokens(earlier)
+        assert isinstance(old, TasaPlus)
+        self.tokens.keep_symbols(as_array(old.tokens.symbol)[ids])
+        self.taste.score.average_with(old.taste.score, ids)
+        self.order.take_over(old.order)
+        self.options = replace(self.options, learning_rate=self.options.learning_rate * _WARM_RATE)
+        self.typical_idle.copy_(old.typical_idle)  # no alignment reaches the idle columns, so they must not move
+        return old.taste.vectors_for(self.tokens, old.tokens, ids)
 
     def batches(self, trails: Trails, end: int, rng: np.random.Generator) -> Iterator[Steps]:
-        trails = trails.last(self.options.max_events)
-        for rows in length_buckets(np.where(trails.lengths > 1, trails.lengths, 0), self.options.batch_size, rng):
+        lengths = np.minimum(trails.lengths, self.options.max_events)
+        for rows in length_buckets(np.where(lengths > 1, lengths, 0), self.options.batch_size, rng):
             yield self.order.steps(trails, self.tokens, rows)
 
     def loss(self, batch: Steps) -> Tensor:
@@ -74,37 +95,45 @@ class TasaPlus(Model):
     def finish(self, corpus: Corpus) -> None:
         rng = np.random.default_rng(self.options.seed)
         sample = sample_users(corpus, rng)
-        self.order.fit_axes(sample, self.tokens, self.width - int(self.rhythm.width) - int(self.taste.width), rng)
-        vectors = self.encode(sample)
-        store(self.centre, vectors.mean(axis=0))
-
-    def blocks(self, trails: Trails) -> list[Array]:
-        return [part.columns(trails, self.tokens) for part in (self.rhythm, self.taste, self.order)]
+        rhythm, taste = int(self.rhythm.width), int(self.taste.width)
+        self.order.fit_axes(sample, self.tokens, self.width - rhythm - taste, rng)
+        weights = np.full(self.width, _OTHER_WEIGHT)
+        weights[rhythm : rhythm + taste] = 1.0
+        self.scaler.fit(self._unscaled(sample), weights)
 
     def encode(self, trails: Trails) -> Array:
         vectors = np.full((len(trails), self.width), np.nan, np.float32)
-        rows = np.flatnonzero(trails.lengths)
-        for chunk in trails.take(rows).chunks(_EVENTS_AT_ONCE):
-            columns = np.hstack(self.blocks(chunk))
-            columns = np.pad(columns, [(0, 0), (0, self.width - columns.shape[1])])
-            vectors[rows[: len(chunk)]] = (columns - as_array(self.centre)) * as_array(self.scale)
-            rows = rows[len(chunk) :]
+        filled = trails.lengths > 0
+        if filled.any():
+            vectors[filled] = self.scaler.scaled(self._unscaled(trails.take(np.flatnonzero(filled))))
         return vectors
 
+    def _unscaled(self, trails: Trails) -> Array:
+        """No trail may be empty."""
+        columns = np.block(
+            [
+                [part.columns(chunk, self.tokens) for part in (self.rhythm, self.taste, self.order)]
+                for chunk in trails.chunks(_EVENTS_AT_ONCE)
+            ]
+        )
+        return np.pad(columns, [(0, 0), (0, self.width - columns.shape[1])])
+
     def idle_curves(self) -> IdleCurves:
-        knots = np.linspace(0, 22, 89)
-        ratio = np.expm1(knots) / float(self.typical_idle)
-        columns = [np.log1p(30 * ratio) / np.log(31) - 1, 2 * ratio / (1 + ratio) - 1]
-        return IdleCurves(knots.tolist(), [column.tolist() for column in columns[: self.idle_width]])
+        """One column is logarithmic in idle time, and the other close to linear until it levels off.
+
+        Both are 0 for a typical user.
+        """
+        idle = np.expm1(_IDLE_KNOTS) / float(self.typical_idle)
+        columns = [np.log((1 + 30 * idle) / 31) / 2, 3 * (idle / (idle + 4) - 1 / 5)]
+        return IdleCurves(_IDLE_KNOTS.tolist(), [column.tolist() for column in columns[: self.idle_width]])
 
     def activity_table(self) -> ActivityTable:
-        theta, mu = as_array(self.taste.score.influence)[: self.sizes.activities].T
-        return ActivityTable(
-            as_array(self.taste.vectors)[: self.sizes.activities, : max(1, int(self.taste.width))], theta, mu
-        )
+        activities = slice(self.sizes.activities)
+        theta, mu = as_array(self.taste.score.influence[activities]).T
+        return ActivityTable(as_array(self.taste.vectors[activities, : max(1, int(self.taste.width))]), theta, mu)
 
 
 def _time_scale(trails: Trails) -> float:
-    """A third of the duration of a longish trail, in microseconds."""
+    """The age, in microseconds, at which an event stops being recent: a third of the duration of a longish trail."""
     durations = trails.last_time - trails.time[trails.offsets[:-1]]
     return float(np.quantile(durations[durations > 0], 0.75)) / 3 if durations.any() else SECOND

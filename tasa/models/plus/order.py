@@ -11,15 +11,17 @@ from torch.nn import functional
 
 from tasa.models.batches import length_buckets, padded_index
 from tasa.models.plus.axes import principal_axes
+from tasa.models.plus.buffers import as_array, store
 from tasa.models.plus.statistics import gaps_of, phase
-from tasa.models.plus.tokens import Tokens, as_array, store
+from tasa.models.plus.tokens import Tokens
 from tasa.models.trails import DAY, Array, Trails
 
 _INPUTS = 24
 _CLOCK_INPUTS = 4
 _STATE = 48
+_LATER_WEIGHT = 4.0  # the symbols to come are what makes the state remember, but their gradient is faint
 _GAP_CLASSES = 8
-_STEPS_AT_ONCE = 8192
+_STEPS_AT_ONCE = 16_384
 
 
 @dataclass(frozen=True)
@@ -32,10 +34,13 @@ class Steps:
 
 
 class Order(nn.Module):
-    """An LSTM that learns to predict the next symbols and the next gap. Its last and mean states are compressed."""
+    """An LSTM that learns to predict the next gap, the next symbols, and the mix of all later ones.
+
+    The columns are the principal components of its last state and the sum of its states.
+    """
 
     gap_scaler: Tensor  # the mean and the deviation of log gaps
-    gap_edges: Tensor
+    gap_edges: Tensor  # between the classes of the next gap; class 0 is no gap
     axes: Tensor
     width: Tensor  # how many of the axes are in use
 
@@ -45,9 +50,10 @@ class Order(nn.Module):
         self.symbols = nn.Embedding(tokens.symbols, _INPUTS)
         self.encoder = nn.LSTM(_INPUTS + _CLOCK_INPUTS, _STATE, batch_first=True)
         self.next_symbol = nn.Linear(_STATE, tokens.symbols)
+        self.later_symbols = nn.Linear(_STATE, tokens.symbols)
         self.next_gap = nn.Linear(_STATE, _GAP_CLASSES)
         self.register_buffer("gap_scaler", torch.tensor([0.0, 1.0]))
-        self.register_buffer("gap_edges", torch.zeros(_GAP_CLASSES - 1))
+        self.register_buffer("gap_edges", torch.zeros(_GAP_CLASSES - 2))
         self.register_buffer("axes", torch.zeros(2 * _STATE, 2 * _STATE))
         self.register_buffer("width", torch.zeros((), dtype=torch.int64))
 
@@ -55,10 +61,9 @@ class Order(nn.Module):
         gaps = np.log1p(gaps_of(trails.last(self.max_events)))
         gaps = gaps[gaps > 0]
         if len(gaps):
-            scaler = np.array([gaps.mean(), max(gaps.std(), 0.1)])
-            edges = np.quantile(gaps, np.arange(_GAP_CLASSES - 1) / (_GAP_CLASSES - 1)) * 0.999
-            store(self.gap_scaler, scaler)
-            store(self.gap_edges, (edges - scaler[0]) / scaler[1])
+            mean, deviation = gaps.mean(), max(gaps.std(), 0.1)
+            store(self.gap_scaler, np.array([mean, deviation]))
+            store(self.gap_edges, (np.quantile(gaps, np.linspace(0, 1, _GAP_CLASSES)[1:-1]) - mean) / deviation)
 
     @torch.no_grad()
     def take_over(self, earlier: Order) -> None:
@@ -69,7 +74,9 @@ class Order(nn.Module):
             tensor[rows] = old[name][rows].to(tensor.device)
 
     def steps(self, trails: Trails, tokens: Tokens, rows: Array) -> Steps:
-        trails = trails.take(rows)
+        """The newest events of the trails `rows`."""
+        stops = trails.offsets[rows + 1]
+        trails = trails.spans(np.maximum(trails.offsets[rows], stops - self.max_events), stops)
         index, real = padded_index(trails, np.arange(len(rows)), left=False)
         gap, (mean, deviation) = gaps_of(trails), as_array(self.gap_scaler)
         hour = phase(trails.time, DAY)
@@ -85,18 +92,22 @@ class Order(nn.Module):
     def loss(self, steps: Steps) -> Tensor:
         followed = steps.real[:, 1:]
         states, clock = self.read(steps)[:, :-1][followed], steps.clock[:, 1:][followed]
-        symbols = functional.log_softmax(self.next_symbol(states), dim=1).gather(
-            1, steps.symbols[:, 1:][followed].long()
+        gap = (1 + torch.bucketize(clock[:, 0].contiguous(), self.gap_edges)) * (clock[:, 1] == 0)
+        symbols = steps.symbols[:, 1:].long()
+        share = (followed[..., None] / symbols.shape[2]).expand(symbols.shape)
+        coming = share.new_zeros(*followed.shape, self.symbols.num_embeddings).scatter_add_(2, symbols, share)
+        later = coming.flip(1).cumsum(1).flip(1)[followed]
+        return (
+            functional.cross_entropy(self.next_gap(states), gap)
+            + functional.cross_entropy(self.next_symbol(states), coming[followed])
+            + _LATER_WEIGHT * functional.cross_entropy(self.later_symbols(states), later / later.sum(1, keepdim=True))
         )
-        gap = torch.bucketize(clock[:, 0].contiguous(), self.gap_edges) * (clock[:, 1] == 0)
-        return functional.cross_entropy(self.next_gap(states), gap) - symbols.mean()
 
     @torch.inference_mode()
     def states(self, trails: Trails, tokens: Tokens) -> Array:
-        trails = trails.last(self.max_events)
+        read = np.minimum(trails.lengths, self.max_events)
         pooled = np.zeros((len(trails), 2 * _STATE), np.float32)
-        size = max(1, _STEPS_AT_ONCE * len(trails) // max(1, len(trails.time)))
-        for rows in length_buckets(trails.lengths, size):
+        for rows in length_buckets(read, max(1, _STEPS_AT_ONCE // int(read.max()))):
             steps = self.steps(trails, tokens, rows)
             states, lengths = self.read(steps), steps.real.sum(1)
             last = states[torch.arange(len(rows), device=states.device), lengths - 1]

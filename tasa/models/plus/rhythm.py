@@ -6,53 +6,43 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from tasa.models.plus.buffers import as_array, store
 from tasa.models.plus.statistics import statistics
-from tasa.models.plus.tokens import Tokens, as_array, store
+from tasa.models.plus.tokens import Tokens
 from tasa.models.trails import Array, Trails
 
-MAX_WIDTH = 48
-_LIMIT = 6.0  # deviations from the mean, beyond which an outlier is cut back
-_SAME = 0.999  # the correlation at which a statistic only repeats another
+_CONSTANT = 1e-3  # the deviation below which a statistic is the same for everyone
+_SAME = 0.999  # the correlation above which it only repeats another
 
 
 class Rhythm(nn.Module):
-    """The first few `statistics` that tell this log's users apart, standardised."""
+    """The first few `statistics` that tell this log's users apart."""
 
     time_scale: Tensor  # microseconds
     chosen: Tensor
-    mean: Tensor
-    deviation: Tensor
-    width: Tensor
+    width: Tensor  # how many of `chosen` are in use
 
-    def __init__(self) -> None:
+    def __init__(self, max_width: int) -> None:
         super().__init__()
         self.register_buffer("time_scale", torch.ones((), dtype=torch.float64))
-        self.register_buffer("chosen", torch.zeros(MAX_WIDTH, dtype=torch.int64))
-        self.register_buffer("mean", torch.zeros(MAX_WIDTH, dtype=torch.float64))
-        self.register_buffer("deviation", torch.ones(MAX_WIDTH, dtype=torch.float64))
+        self.register_buffer("chosen", torch.zeros(max_width, dtype=torch.int64))
         self.register_buffer("width", torch.zeros((), dtype=torch.int64))
 
-    def table(self, trails: Trails, tokens: Tokens) -> Array:
-        return np.array(list(statistics(trails, tokens, float(self.time_scale)).values()), np.float64).T
-
     def columns(self, trails: Trails, tokens: Tokens) -> Array:
-        chosen, mean, deviation = (as_array(x)[: int(self.width)] for x in (self.chosen, self.mean, self.deviation))
-        return np.clip((self.table(trails, tokens)[:, chosen] - mean) / deviation, -_LIMIT, _LIMIT).astype(np.float32)
+        return self._table(trails, tokens)[:, as_array(self.chosen)[: int(self.width)]]
 
-    def fit(self, trails: Trails, tokens: Tokens, width: int, time_scale: float) -> None:
+    def fit(self, trails: Trails, tokens: Tokens, time_scale: float) -> None:
         store(self.time_scale, time_scale)
-        table = self.table(trails, tokens)
-        mean, deviation = table.mean(axis=0), table.std(axis=0)
-        standard = (table - mean) / np.maximum(deviation, 1e-9)
+        table = self._table(trails, tokens).astype(np.float64)
+        deviation = table.std(axis=0)
+        standard = (table - table.mean(axis=0)) / np.maximum(deviation, _CONSTANT)
         correlation = np.abs(standard.T @ standard) / len(table)
         chosen: list[int] = []
-        for index in np.flatnonzero(deviation > 1e-3):
-            if len(chosen) < width and not (correlation[index, chosen] > _SAME).any():
-                chosen.append(index)
-        for buffer, values in (
-            (self.chosen, np.array(chosen)),
-            (self.mean, mean[chosen]),
-            (self.deviation, deviation[chosen]),
-        ):
-            store(buffer[: len(chosen)], values)
+        for index in np.flatnonzero(deviation > _CONSTANT):
+            if len(chosen) < len(self.chosen) and not (correlation[index, chosen] > _SAME).any():
+                chosen.append(int(index))
+        store(self.chosen[: len(chosen)], np.array(chosen))
         store(self.width, len(chosen))
+
+    def _table(self, trails: Trails, tokens: Tokens) -> Array:
+        return np.array(list(statistics(trails, tokens, float(self.time_scale)).values()), np.float32).T

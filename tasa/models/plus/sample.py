@@ -6,8 +6,8 @@ import numpy as np
 
 from tasa.models.trails import Corpus, Trails, offsets_of
 
-MAX_USERS = 200_000
-MAX_EVENTS = 6_000_000
+_MAX_USERS = 200_000
+_MAX_EVENTS = 6_000_000
 _MAX_TRAIL = 10_000  # so that one bot cannot use up the sample
 
 
@@ -16,8 +16,8 @@ def sample_users(corpus: Corpus, rng: np.random.Generator) -> Trails:
     parts = []
     for shard in corpus.shards:
         lengths = np.minimum(shard.lengths, _MAX_TRAIL)
-        rows = rng.permutation(np.flatnonzero(lengths))[: -(-MAX_USERS // len(corpus.shards))]
-        within = offsets_of(lengths[rows])[:-1] <= MAX_EVENTS // len(corpus.shards)
+        rows = rng.permutation(np.flatnonzero(lengths))[: -(-_MAX_USERS // len(corpus.shards))]
+        within = offsets_of(lengths[rows])[:-1] <= _MAX_EVENTS // len(corpus.shards)
         rows = np.sort(rows[within])
         parts.append(shard.spans(shard.offsets[rows + 1] - lengths[rows], shard.offsets[rows + 1]))
     return Trails.concatenate(parts)

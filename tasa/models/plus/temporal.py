@@ -8,7 +8,8 @@ from scipy.special import expit
 from torch import Tensor, nn
 from torch.nn import functional
 
-from tasa.models.plus.tokens import Tokens, as_array, store
+from tasa.models.plus.buffers import as_array, store
+from tasa.models.plus.tokens import Tokens
 from tasa.models.trails import UNKNOWN, Array, Trails
 
 _PRIOR = (-1.0, 2.0)  # θ and μ where the log says nothing: the newest event weighs nearly three times the oldest
@@ -40,14 +41,23 @@ class TemporalScore(nn.Module):
 
     def weights(self, trails: Trails, ids: Array) -> Array:
         """The score of each of the tokens `ids`, relative to the mean score in its trail."""
-        theta, mu = np.ascontiguousarray(as_array(self.influence).T)
-        score = expit(theta[ids] + mu[ids] * self.stop_feature(trails)[:, None])
+        influence = as_array(self.influence).take(ids, axis=0)
+        score = expit(influence[..., 0] + influence[..., 1] * self.stop_feature(trails)[:, None])
         totals = np.add.reduceat(score.ravel(), trails.offsets[:-1] * ids.shape[1], dtype=np.float64)
         mean = (totals / (trails.lengths * ids.shape[1])).astype(np.float32)
         return score / np.repeat(mean, trails.lengths)[:, None]
 
+    def average_with(self, earlier: TemporalScore, earlier_ids: Array) -> None:
+        """The cuts are random, so two fits differ even on one log. Their mean moves less from week to week."""
+        own = as_array(self.influence)
+        mean = (own + as_array(earlier.influence)[earlier_ids]) / 2
+        store(self.influence, np.where(earlier_ids[:, None] == UNKNOWN, own, mean))
+
     def fit(self, trails: Trails, tokens: Tokens, time_scale: float, rng: np.random.Generator) -> None:
-        """Cut trails in two, and learn the scores whose sums best tell which tokens occur again after the cut."""
+        """Cut trails in two, and learn the scores whose sums best tell which tokens occur again after the cut.
+
+        Gaussian priors hold a rare token to the θ and μ that all tokens share, and those to `_PRIOR`.
+        """
         store(self.time_scale, time_scale)
         past, future = _cut(trails, rng)
         ids, later = tokens.of(past), tokens.of(future)

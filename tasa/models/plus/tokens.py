@@ -9,9 +9,10 @@ from torch import Tensor, nn
 
 from tasa.models.base import Earlier
 from tasa.models.options import Sizes
+from tasa.models.plus.buffers import as_array, store
 from tasa.models.trails import UNKNOWN, Array, Trails
 
-MAX_SYMBOLS = 128
+_MAX_SYMBOLS = 128
 
 
 class Tokens(nn.Module):
@@ -20,14 +21,14 @@ class Tokens(nn.Module):
     The most widespread tokens also have a symbol: a small id, for the parts whose cost grows with the alphabet.
     """
 
-    reach: Tensor  # the share of users who have each token
+    reach: Tensor  # the share of users who have each token; the unknown counts as one user's
     symbol: Tensor
 
     def __init__(self, sizes: Sizes) -> None:
         super().__init__()
         self.activities = sizes.activities
         self.count = sizes.activities + sizes.categories - 1
-        self.symbols = min(self.count, MAX_SYMBOLS)
+        self.symbols = min(self.count, _MAX_SYMBOLS)
         self.register_buffer("reach", torch.zeros(self.count))
         self.register_buffer("symbol", torch.zeros(self.count, dtype=torch.int32))
 
@@ -40,20 +41,21 @@ class Tokens(nn.Module):
         return as_array(self.symbol)[self.of(trails)]
 
     def log_reach(self, tokens: Array) -> Array:
-        reach = as_array(self.reach)
-        return np.log(np.maximum(reach, reach[UNKNOWN]))[tokens]
+        return np.log(as_array(self.reach)[tokens])
 
-    def fit(self, trails: Trails, earlier_symbols: Array | None) -> None:
-        """`earlier_symbols` holds each token's symbol in an earlier model: one that stays widespread keeps it."""
+    def fit(self, trails: Trails) -> None:
         users = np.bincount(bag(trails, self.of(trails), self.count).indices, minlength=self.count)
-        had = np.zeros(self.count, np.int32) if earlier_symbols is None else earlier_symbols
-        had = np.where(had < self.symbols, had, UNKNOWN)
-        widespread = 1 + np.argsort(-(users * np.where(had, 2, 1))[1:], kind="stable")[: self.symbols - 1]
+        store(self.reach, np.maximum(users, 1) / len(trails))
+        self.keep_symbols(np.zeros(self.count, np.int32))
+
+    def keep_symbols(self, earlier: Array) -> None:
+        """Share out the symbols. A token keeps its `earlier` one unless another is twice as widespread."""
+        earlier = np.where(earlier < self.symbols, earlier, UNKNOWN)
+        claim = as_array(self.reach) * np.where(earlier == UNKNOWN, 1, 2)
+        widespread = 1 + np.argsort(-claim[1:], kind="stable")[: self.symbols - 1]
         symbol = np.zeros(self.count, np.int32)
-        symbol[widespread] = had[widespread]
-        symbol[widespread[had[widespread] == UNKNOWN]] = np.setdiff1d(np.arange(1, self.symbols), symbol)
-        users[UNKNOWN] = 1
-        store(self.reach, users / len(trails))
+        symbol[widespread] = earlier[widespread]
+        symbol[widespread[earlier[widespread] == UNKNOWN]] = np.setdiff1d(np.arange(1, self.symbols), symbol)
         store(self.symbol, symbol)
 
 
@@ -72,11 +74,3 @@ def bag(trails: Trails, ids: Array, width: int, weights: Array | None = None) ->
     counts.eliminate_zeros()
     counts.sum_duplicates()
     return counts
-
-
-def as_array(tensor: Tensor) -> Array:
-    return tensor.detach().cpu().numpy()
-
-
-def store(tensor: Tensor, values: Array | float) -> None:
-    tensor.detach().copy_(torch.as_tensor(values))
