@@ -14,6 +14,9 @@ __all__ = ["Client", "SpaceChanged", "TasaError"]
 os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")
 os.environ.setdefault("MLFLOW_MODEL_CATALOG_URI", "")
 os.environ.setdefault("GX_ANALYTICS_ENABLED", "false")
+# By default an idle OpenMP thread spins for milliseconds. On a machine that is also running anything else,
+# that makes PyTorch and XGBoost tens of times slower.
+os.environ.setdefault("GOMP_SPINCOUNT", "3000")
 
 
 def __getattr__(name: str) -> Any:

@@ -48,9 +48,9 @@ def run(
             if not ingested.files:
                 ingested.raise_if_refused()
         upkeep.expire(settings)
+        upkeep.tidy(settings)
         if not step("train", lambda: train.train(settings, until), show.trained).promoted:
             step("embed", lambda: embed.embed(settings, until), show.embedded)
-        upkeep.tidy(settings)
         if settings.evaluation.has_tasks:
             from tasa.pipeline.evaluate import evaluate
 
@@ -113,8 +113,8 @@ def train(
 
     settings, until = _with_model(settings, model), instant(as_of)
     upkeep.expire(settings)
-    summary = train.train(settings, until, fresh=fresh, new_space=new_space)
     upkeep.tidy(settings)
+    summary = train.train(settings, until, fresh=fresh, new_space=new_space)
     (show.as_json if as_json else show.trained)(summary)
 
 

@@ -5,13 +5,16 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
+import xgboost
 from sklearn.metrics import roc_auc_score, roc_curve
-from xgboost import XGBClassifier
 
 from tasa.evaluation.split import Split
 from tasa.models.trails import Array
 
 _RESAMPLES = 1_000
+_MIN_TREES, _MAX_TREES = 10, 300
+_INNER_FOLDS = 3
+_LARGE = 10_000
 ROC_GRID = np.linspace(0, 1, 101)
 
 
@@ -39,19 +42,28 @@ def measure_lift(baseline: Array, vectors: Array, labels: Array, split: Split) -
 
 
 def _out_of_fold(x: Array, labels: Array, split: Split) -> Array:
+    """Each side picks its own number of trees, within the rows that it is fitted on.
+
+    With a fixed number, a narrow baseline overfits, and even columns of noise would seem to bring a lift.
+    """
     scores = np.full(len(labels), np.nan)
     for fit, test in split.folds:
-        model = XGBClassifier(
-            n_estimators=200,
-            learning_rate=0.04,
-            max_depth=4 if len(fit) > 10_000 else 3,
-            min_child_weight=min(5, len(fit) / 100),
-            subsample=0.8,
-            colsample_bytree=0.6,
-            max_bin=64,
-            random_state=0,
-        )
-        scores[test] = model.fit(x[fit], labels[fit]).predict_proba(x[test])[:, 1]
+        is_large = len(fit) > _LARGE
+        settings = {
+            "objective": "binary:logistic",
+            "learning_rate": 0.1,
+            "max_depth": 4 if is_large else 3,
+            "min_child_weight": min(5, len(fit) / 100),
+            "subsample": 0.8,
+            "colsample_bytree": 0.6,
+            "max_bin": 64,
+            "base_score": labels[fit].mean(),
+        }
+        part = np.unique(split.user[fit], return_inverse=True)[1] % _INNER_FOLDS
+        inner = [(np.flatnonzero(part != k), np.flatnonzero(part == k)) for k in range(1 if is_large else _INNER_FOLDS)]
+        data = xgboost.DMatrix(x[fit], labels[fit])
+        trees = len(xgboost.cv(settings, data, _MAX_TREES, folds=inner, early_stopping_rounds=15))
+        scores[test] = xgboost.train(settings, data, max(trees, _MIN_TREES)).predict(xgboost.DMatrix(x[test]))
     return scores
 
 

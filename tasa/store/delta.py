@@ -12,7 +12,7 @@ import time
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import wraps
-from itertools import chain
+from itertools import chain, takewhile
 from pathlib import Path
 from typing import Any, ParamSpec, TypeVar
 
@@ -56,7 +56,7 @@ class Snapshot:
         self._row_group = row_group
         self.folder = folder
         self.schema = schema
-        self._table = DeltaTable(folder) if any(folder.glob("_delta_log/*.json")) else None
+        self._table = DeltaTable(folder.as_uri()) if any(folder.glob("_delta_log/*.json")) else None
         self.version = self._table.version() if self._table else -1
         self.files: list[Path] = []
         self.rows = 0
@@ -69,8 +69,12 @@ class Snapshot:
 
     def notes(self) -> Iterator[dict[str, Any] | None]:
         """The notes of this version and of earlier ones, newest first."""
-        commits = self._table.history() if self._table else ()
-        return (json.loads(commit[_NOTE]) for commit in commits if _NOTE in commit)
+        # The library's own history() comes back empty if the path holds a # or a ?.
+        commits = (self.folder / "_delta_log" / f"{version:020}.json" for version in range(self.version, -1, -1))
+        for commit in takewhile(lambda path: path.exists(), commits):
+            for action in map(json.loads, commit.read_bytes().splitlines()):
+                if _NOTE in action.get("commitInfo", {}):
+                    yield json.loads(action["commitInfo"][_NOTE])
 
     def is_current(self) -> bool:
         """Whether nothing has been committed since. This costs two looks at the file system."""
@@ -101,7 +105,7 @@ class Snapshot:
 
     def commit(self, note: dict[str, Any], add: Sequence[Path] = (), remove: Sequence[Path] = ()) -> None:
         self.folder.mkdir(parents=True, exist_ok=True)
-        table = self._table or DeltaTable.create(self.folder, self.schema, mode="ignore")
+        table = self._table or DeltaTable.create(self.folder.as_uri(), self.schema, mode="ignore")
         now = time.time_ns() // 1_000_000
         actions: list[AddAction | RemoveAction] = [RemoveAction(path.name, True, now) for path in remove]
         for path in add:

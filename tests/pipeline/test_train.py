@@ -1,0 +1,155 @@
+import subprocess
+import sys
+
+import numpy as np
+import polars as pl
+import pytest
+
+from tests.logs import QUICK, assert_same_vectors, day, events_of, matrix, shop_log, user
+
+
+@pytest.fixture(scope="module")
+def large(new_site):
+    """Enough held-out users for the probe."""
+    site = new_site()
+    site.tasa("run", site.write(shop_log(users=900)))
+    return site
+
+
+def test_mlflow_holds_the_run_and_a_model_that_embeds_on_its_own(site, log, tmp_path):
+    site.tasa("run", site.write(log), "--model", "tasa")
+    registry = site.registry()
+    version = registry.get_model_version_by_alias("tasa", "champion")
+    run = registry.get_run(version.run_id)
+    assert (run.info.run_name, run.info.status) == ("v1 tasa", "FINISHED")
+    assert run.data.params["events_version"] == str(site.status()["events_version"])
+    assert {"reconstruction_accuracy_teacher_forced", "reconstruction_accuracy_free_running"} <= set(run.data.metrics)
+    for curve in ("train_loss", "held_out_loss"):
+        assert [point.step for point in registry.get_metric_history(version.run_id, curve)] == [1, 2]
+    assert "activities.parquet" in [artifact.path for artifact in registry.list_artifacts(version.run_id)]
+    assert "first model" in version.description
+    assert version.tags["vocabulary_version"]
+    (daily,) = registry.search_runs([run.info.experiment_id], "tags.step = 'embed'")
+    assert (daily.data.metrics["users_embedded"], daily.data.metrics["unknown_activity_rate"]) == (120, 0)
+
+    site.export("events").write_parquet(tmp_path / "events.parquet")
+    script = (
+        "import sys, mlflow, pandas; mlflow.set_tracking_uri(sys.argv[1]);"
+        "model = mlflow.pyfunc.load_model('models:/tasa@champion');"
+        "model.predict(pandas.read_parquet('events.parquet')).to_parquet('vectors.parquet');"
+        "print(sys.modules['tasa'].__file__, sys.modules['tasa.sql'].__file__)"
+    )
+    loaded = subprocess.run(
+        [sys.executable, "-c", script, registry.tracking_uri], cwd=tmp_path, capture_output=True, text=True
+    )
+    assert loaded.returncode == 0, loaded.stderr
+    assert loaded.stdout.count("/code/tasa/") == 2  # the model's own copy, not the installed package
+    assert_same_vectors(pl.read_parquet(tmp_path / "vectors.parquet").cast({"user_id": pl.String}), site.export())
+
+
+def test_the_gate_promotes_an_equal_and_keeps_the_champion_over_a_worse(large, tmp_path):
+    site = large.copy_to(tmp_path)
+    equal = site.tasa("train", "--json").json
+    assert equal["promoted"]
+    assert equal["metrics"]["probe_auc"] > 0.65
+    site.configure(vocabulary={"size": 1})
+    worse = site.tasa("train", "--fresh", "--json").json
+    assert not worse["promoted"]
+    assert "worse by more than the tolerance of 0.02" in site.registry().get_model_version("tasa", "3").description
+    assert site.alias() == site.export()["model_version"][0] == 2
+
+
+def test_the_gate_refuses_a_good_model_that_would_break_consumers(large, tmp_path, monkeypatch):
+    monkeypatch.setattr("tasa.training.alignment.affine_map", lambda x, y: np.eye(x.shape[1] + 1, dtype="f")[::-1, :-1])
+    result = large.copy_to(tmp_path).tasa("train", "--json").json
+    assert not result["promoted"]
+    assert result["metrics"]["stability_loss"] > 0.05
+
+
+def test_a_deliberate_change_skips_the_comparison_starts_a_space_and_stays(large, tmp_path):
+    site = large.copy_to(tmp_path)
+    space = site.client.space
+    changed = site.tasa("train", "--model", "tasa", "--json").json
+    assert changed["promoted"]
+    assert "new space" in changed["reason"]
+    assert "champion_probe_auc" not in changed["metrics"]
+    assert site.client.space != space
+    assert site.tasa("train", "--json").json["model"] == "tasa"
+
+
+@pytest.mark.parametrize("fresh", [[], ["--fresh"]])
+def test_a_retrain_stays_in_the_space_when_the_vocabulary_changes(large, tmp_path, monkeypatch, fresh):
+    site = large.copy_to(tmp_path)
+    site.ingest(events_of(*((user(n), 59, f"a-novelty-{n % 3}") for n in range(900))))
+    site.tasa("embed")
+    space, old = site.client.space, matrix(site.export().sort("user_id"))
+    monkeypatch.setenv("TASA_MODEL__SEED", "5")
+    assert site.tasa("train", *fresh, "--json").json["promoted"]
+    new = matrix(site.export().sort("user_id"))
+    assert site.client.space == space
+    assert len(site.export("activities")) == 35
+    assert np.square(new - old).sum() < 0.2 * np.square(old - old.mean(axis=0)).sum()
+
+
+def test_rollback_publishes_the_previous_model_over_the_current_events(running):
+    assert "no champion before" in running.fails("rollback")
+    running.ingest(events_of(("new", 70, "item-0-0")))
+    running.tasa("embed")
+    first = running.export()
+    running.tasa("train", "--model", "tasa")
+    assert "space changed" in running.tasa("rollback").out
+    assert_same_vectors(running.export(), first)
+    assert running.alias() == running.status()["champion"]["version"] == 1
+
+
+def test_the_window_and_the_size_bound_the_vocabulary(site, log):
+    old = events_of(*((user(n), 1, "old-favourite") for n in range(120)))
+    site.configure(training={"window_days": 30}, vocabulary={"size": 20})
+    site.tasa("run", site.write(log), site.write(old))
+    activities = site.export("activities")
+    recent = log.filter(pl.col("timestamp") > log["timestamp"].max() - (day(30) - day(0)))
+    expected = recent.group_by("activity").agg(users=pl.col("user_id").n_unique())["users"].sort(descending=True)[:20]
+    assert activities["users"].to_list() == expected.to_list()
+    assert "old-favourite" not in activities["activity"]
+
+
+def test_replacing_a_source_embeds_everyone_again(running, log):
+    running.tasa("ingest", running.write(log.filter(pl.col("timestamp") < day(2))), "--replace", "default")
+    running.tasa("embed")
+    assert set(running.export()["user_id"]) == set(running.export("events")["user_id"])
+    assert "replaced" in running.tasa("train", "--json").json["reason"]
+
+
+@pytest.mark.parametrize("model", ["tasa-plus", "tasa"])
+def test_three_users_one_event_users_and_a_tiny_vocabulary(site, model):
+    site.configure(model={})
+    rows = [(who, n, what) for who in "abc" for n, what in enumerate("xyx")]
+    site.tasa("run", site.write(events_of(*rows, ("once", 1, "x"))), "--model", model)
+    vectors = matrix(site.export())
+    assert vectors.shape == (4, 100)
+    assert np.isfinite(vectors).all()
+
+
+def test_nothing_to_learn_from_is_said(site):
+    assert "No events are stored" in site.fails("train")
+    assert "vocabulary.min_users" in site.fails("run", site.write(events_of(("a", 1, "x"), ("b", 1, "y"))))
+    assert "three or more" in site.fails(
+        "run", site.write(events_of(*((who, 1, "z") for who in "cde"))), "--model", "tasa"
+    )
+
+
+def test_a_bot_with_a_million_events(running):
+    bot = pl.select(
+        user_id=pl.lit("bot"), timestamp=1_704_067_200 + pl.int_range(1_000_000), activity=pl.lit("item-0-0")
+    )
+    running.tasa("run", running.write(bot, "bot.parquet"))
+    assert np.isfinite(matrix(running.client.get(["bot", user(1)]))).all()
+
+
+def test_many_shards_give_the_vectors_of_one(running, monkeypatch):
+    whole, past = running.export(), running.export("embeddings", "--as-of", day(30))
+    monkeypatch.setattr("tasa.trails.build.SHARD_EVENTS", 300)
+    running.tasa("embed", "--full")
+    assert_same_vectors(running.export(), whole)
+    assert_same_vectors(running.client.get(past["user_id"], day(30)), past)
+    assert running.configure(**QUICK).tasa("train", "--json").json["promoted"]
