@@ -1,12 +1,18 @@
 """### Measure the lift
 
 Runs when a champion is promoted. For each task, fits XGBoost without and with the embeddings on the same split.
-The AUCs, the lift and its interval are in the task's log and in MLflow. A zero or negative lift is a result, not a failure.
+The AUCs, the lift and its interval are in the task's log and in MLflow. A zero or negative lift is a result, not a
+failure.
 
-| `evaluate` is | Because |
-|---|---|
-| Skipped | There are no tasks. Set `evaluation` in tasa.yaml, or give a labels file in the trigger form. |
-| Failed | A task could not be scored, and the log says why. The other tasks' results were recorded. |
+Switch on **Compare the models** in the trigger form to also fit every embedding model and baseline, as `tasa compare`
+does. The tables are in that task's log, and the plots in MLflow. It publishes nothing, and takes as long as several
+retrainings.
+
+| Task | Is | Because |
+|---|---|---|
+| `evaluate` | Skipped | There are no tasks. Set `evaluation` in tasa.yaml, or give a labels file in the trigger form. |
+| `compare` | Skipped | It was not switched on. |
+| Either | Failed | A task or a model could not be scored, and the log says why. The other results were recorded. |
 """
 
 from __future__ import annotations
@@ -15,7 +21,7 @@ from typing import TYPE_CHECKING, Any
 
 from airflow.sdk import DAG, task
 from airflow.sdk.exceptions import AirflowSkipException
-from tasa.dags.shared import CHAMPION, DEFAULTS, optional_text, step
+from tasa.dags.shared import CHAMPION, DEFAULTS, optional_text, step, switch
 
 if TYPE_CHECKING:
     from tasa.config import Settings
@@ -44,6 +50,20 @@ def evaluate(params: dict[str, Any]) -> dict[str, float]:
     return {result["task"]: result["lift"] for result in summary.tasks}
 
 
+@task
+def compare(params: dict[str, Any]) -> dict[str, float]:
+    if not params["compare"]:
+        raise AirflowSkipException("The comparison was not asked for.")
+    from tasa.cli.compare import show_comparison
+    from tasa.pipeline.compare import compare
+
+    with step() as settings:
+        comparison = compare(_with_files(settings, params))
+        show_comparison(comparison)
+        comparison.raise_if_refused()
+    return {system: mean.auc for system, mean in comparison.mean_auc.items()}
+
+
 with DAG(
     "tasa_evaluate",
     description="XGBoost without and with the champion's embeddings",
@@ -52,7 +72,9 @@ with DAG(
     params={
         "labels": optional_text("Labels file", "user_id, label, and optionally task and timestamp."),
         "features": optional_text("Features file", "user_id, and the features that the team has."),
+        "compare": switch("Compare the models", "Also fit every embedding model and baseline, and tabulate them."),
     },
     **DEFAULTS,
 ):
     evaluate()  # type: ignore[call-arg]
+    compare()  # type: ignore[call-arg]

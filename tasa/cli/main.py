@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 import typer
 
-from tasa.cli import building, reading, services
+from tasa.cli import building, compare, reading, services
 from tasa.cli.options import ConfigOption, HomeOption, with_shared_options
 from tasa.errors import TasaError
 from tasa.progress import console, log
@@ -22,7 +22,15 @@ def _tasa(context: typer.Context, home: HomeOption = None, config: ConfigOption 
 
 
 _PANELS: dict[str, list[Callable[..., None]]] = {
-    "Build": [building.run, building.init, building.ingest, building.train, building.embed, building.evaluate],
+    "Build": [
+        building.run,
+        building.init,
+        building.ingest,
+        building.train,
+        building.embed,
+        building.evaluate,
+        compare.compare,
+    ],
     "Read": [reading.status, reading.get, reading.join, reading.embed_trail, reading.similar, reading.segments],
     "Operate": [services.serve, services.up, services.demo, building.rollback, building.forget],
 }

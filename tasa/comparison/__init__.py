@@ -1,0 +1,1 @@
+"""The papers' experiments, on the user's own data."""

@@ -1,0 +1,71 @@
+"""What the supervised models read. Each labelled user and time is prepared once, however many tasks have it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+import polars as pl
+from scipy.sparse import csr_array, vstack
+
+from tasa.db import Database
+from tasa.embedding.embedder import Embedder
+from tasa.embedding.point_in_time import trails_at, vectors_at
+from tasa.evaluation.problems import Problem
+from tasa.models.sets import activity_sets
+from tasa.models.trails import UNKNOWN, Array, Trails
+from tasa.trails.vocabulary import Vocabulary
+
+_RNN_EVENTS = 100
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """One row for each user and time, made of the events before that time."""
+
+    one_hot: csr_array
+    trails: Trails  # the newest known activities; a single unknown one where there are none
+    vectors: dict[str, Array] = field(default_factory=dict)  # by model
+    cbow_by_size: dict[int, Array] = field(default_factory=dict)
+
+    def take(self, rows: Array) -> Inputs:
+        return Inputs(
+            self.one_hot[rows],
+            self.trails.take(rows),
+            {name: vectors[rows] for name, vectors in self.vectors.items()},
+            {size: vectors[rows] for size, vectors in self.cbow_by_size.items()},
+        )
+
+
+class Moments:
+    """The distinct users and times of the problems' rows."""
+
+    def __init__(self, problems: Sequence[Problem]) -> None:
+        frames = [pl.DataFrame({"user_id": problem.task.users, "time": problem.times}) for problem in problems]
+        distinct = pl.concat(frames).unique(maintain_order=True).with_row_index("row")
+        self._users, self._times = distinct["user_id"], distinct["time"].to_numpy()
+        self.rows_of = {
+            problem.task.name: frame.join(distinct, on=["user_id", "time"], maintain_order="left")["row"].to_numpy()
+            for problem, frame in zip(problems, frames, strict=True)
+        }
+
+    def vectors(self, db: Database, embedder: Embedder) -> Array:
+        return vectors_at(db, embedder, self._users, self._times).values
+
+    def inputs(self, db: Database, vocabulary: Vocabulary, one_hot_events: int) -> Inputs:
+        """Without vectors. Rows that have no known activity all point at one blank, which stands first."""
+        activities = vocabulary.sizes.activities
+        sets, trails = [csr_array((1, activities), dtype=np.float32)], [_blank(vocabulary.sizes.category_columns)]
+        place, placed = np.zeros(len(self._users), np.int64), 1
+        for rows, group in trails_at(db, vocabulary, self._users, self._times):
+            sets.append(activity_sets(group, activities, one_hot_events))
+            trails.append(group.known().last(_RNN_EVENTS))
+            place[rows] = np.where(trails[-1].lengths, placed + np.arange(len(rows)), 0)
+            placed += len(rows)
+        return Inputs(vstack(sets, "csr"), Trails.concatenate(trails)).take(place)
+
+
+def _blank(category_columns: int) -> Trails:
+    unknown = np.full((1, 1 + category_columns), UNKNOWN, np.int32)
+    return Trails(np.arange(2), unknown[:, 0], np.zeros(1, np.int64), unknown[:, 1:], np.full(1, np.nan, np.float32))

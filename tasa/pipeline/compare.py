@@ -1,0 +1,164 @@
+"""The papers' tables on the stored events. Nothing is registered or published."""
+
+from __future__ import annotations
+
+from dataclasses import asdict, replace
+from pathlib import Path
+
+from tasa import clock
+from tasa.comparison import plots, runs, scarce
+from tasa.comparison.embeddings import fit_entrant, set_test_trails_aside
+from tasa.comparison.folds import Fold, folds_of
+from tasa.comparison.inputs import Inputs, Moments
+from tasa.comparison.results import Comparison
+from tasa.comparison.supervised import Lineup, score_task
+from tasa.config import Settings, changed
+from tasa.db import Database
+from tasa.embedding.card import Recipe
+from tasa.embedding.run import cut_off
+from tasa.errors import TasaError
+from tasa.evaluation.problems import Problems, gather_problems
+from tasa.evaluation.reconstruction import reconstructs
+from tasa.models import model_class
+from tasa.pipeline.train import recipe_for
+from tasa.progress import log
+from tasa.store.delta import outlasting_erasure
+from tasa.store.embeddings import Embeddings
+from tasa.store.events import Events
+from tasa.store.files import replacing, write_json
+from tasa.store.home import Home
+from tasa.training.fitting import fit_embedder, gather
+from tasa.training.tracking import Tracker, best_effort
+
+_PAPERS_MODEL = "tasa"
+
+
+@outlasting_erasure
+def compare(settings: Settings) -> Comparison:
+    """Without tasks, only reconstruction is measured. Tasks and models that fail are reported, not raised."""
+    home = Home(settings.home)
+    events = Events(home)
+    as_of = cut_off(None, events, Embeddings(home).publication)
+    with home.scratch() as scratch, Database(scratch) as db:
+        events.attach(db)
+        found, folds = Problems("", has_features=False), {}
+        if settings.evaluation.has_tasks:
+            found = gather_problems(db, settings.evaluation, as_of, events.state.newest or 0)
+            folds = _keep_those_with_folds(found)
+        until = as_of if found.first_test_time is None else min(as_of, found.first_test_time)
+        moments = Moments(found.problems) if found.problems else None
+        comparison, inputs = _embed(db, settings, until, moments, scratch)
+        comparison.refused.extend(found.refused)
+        if moments and inputs:
+            _score(comparison, settings, found, folds, moments, inputs)
+        comparison.notes.extend(_notes(comparison, found, cut_short=until < as_of))
+        files = _report(comparison, home, scratch)
+        with best_effort("The comparison"):
+            runs.record(Tracker(settings), comparison, files)
+    return comparison
+
+
+def _keep_those_with_folds(found: Problems) -> dict[str, list[Fold]]:
+    folds = {}
+    for problem in found.problems:
+        try:
+            folds[problem.task.name] = folds_of(problem)
+        except TasaError as error:
+            found.refused.append(str(error))
+    found.problems = [problem for problem in found.problems if problem.task.name in folds]
+    if not folds:
+        raise TasaError("\n".join(found.refused))
+    return folds
+
+
+def _recipe(settings: Settings, name: str, until: int, dimensions: int | None = None) -> Recipe:
+    return recipe_for(
+        changed(settings, model={"name": name} | ({"dimensions": dimensions} if dimensions else {})), until
+    )
+
+
+def _embed(
+    db: Database, settings: Settings, until: int, moments: Moments | None, scratch: Path
+) -> tuple[Comparison, Inputs | None]:
+    """One model is in memory at a time: only its scores and the vectors of the labelled rows are kept."""
+    names = [name for name in dict.fromkeys(settings.comparison.models) if moments or reconstructs(model_class(name))]
+    if not names:
+        raise TasaError(
+            f"There is nothing to measure: {', '.join(settings.comparison.models)} can only be compared on labels. "
+            "Give --labels, or set `evaluation.tasks` in tasa.yaml."
+        )
+    of_sets = _recipe(settings, scarce.MODEL, until)
+    material, test = set_test_trails_aside(gather(db, of_sets, scratch))  # the trails are the same for any model
+    inputs = moments.inputs(db, material.vocabulary, of_sets.options.max_events) if moments else None
+    comparison = Comparison(clock.iso(until), len(material.vocabulary.activities), [])
+    for name in names:
+        try:
+            embedder, entrant = fit_entrant(_recipe(settings, name, until), material, test)
+        except TasaError as error:
+            comparison.refused.append(str(error))
+            continue
+        comparison.models.append(entrant)
+        if moments and inputs:
+            inputs.vectors[name] = moments.vectors(db, embedder)
+    if not comparison.models:
+        raise TasaError("\n".join(comparison.refused))
+    if moments and inputs and scarce.MODEL in inputs.vectors:
+        for size in sorted(set(settings.comparison.sizes)):
+            embedder = fit_embedder(_recipe(settings, scarce.MODEL, until, size), material)
+            inputs.cbow_by_size[size] = moments.vectors(db, embedder)
+    return comparison, inputs
+
+
+def _score(
+    comparison: Comparison,
+    settings: Settings,
+    found: Problems,
+    folds: dict[str, list[Fold]],
+    moments: Moments,
+    everyone: Inputs,
+) -> None:
+    appended = next(
+        name for name in (settings.model.name, _PAPERS_MODEL, *everyone.vectors) if name in everyone.vectors
+    )
+    lineup = Lineup(found.has_features, str(appended), settings.comparison.attrnn, settings.model.seed or 0)
+    for number, problem in enumerate(found.problems, 1):
+        log.info("Scoring task %d of %d", number, len(found.problems))
+        name = problem.task.name
+        inputs = everyone.take(moments.rows_of[name])
+        comparison.auc.append(score_task(problem, folds[name], inputs, lineup))
+        if inputs.cbow_by_size:
+            comparison.scarce.extend(
+                scarce.score_scarce(problem, folds[name], inputs, settings.comparison.label_counts)
+            )
+
+
+def _notes(comparison: Comparison, found: Problems, *, cut_short: bool) -> list[str]:
+    notes = []
+    if not comparison.autoencoders and any(reconstructs(model_class(model.name)) for model in comparison.models):
+        notes.append("No held-out trail has three or more known activities, so there is no reconstruction table.")
+    if not found.problems:
+        return [*notes, "There are no tasks, so only reconstruction was measured. Give --labels for the AUC tables."]
+    if found.has_features:
+        notes.append(f"Every system in the AUC table is also given {found.baseline}.")
+    else:
+        notes.append(f"LR counts uses {found.baseline}. The other systems are not given them.")
+    if cut_short:
+        notes.append(f"The models saw only the events before the first test label, {comparison.trained_until}.")
+    if undated := [problem.task.name for problem in found.problems if problem.task.times is None]:
+        notes.append(f"The timing of undated labels could not be checked: {', '.join(undated)}.")
+    return notes
+
+
+def _report(comparison: Comparison, home: Home, scratch: Path) -> list[Path]:
+    """The files are made in the scratch folder, where no other run can change them, and replace the last run's."""
+    folder = home.reports / "comparison"
+    files = [*plots.draw(comparison, scratch), scratch / "comparison.json"]
+    comparison.files.extend(str(folder / file.name) for file in files)
+    write_json(files[-1], asdict(replace(comparison, files=[file.name for file in files])))
+    with home.lock("comparison"):
+        for file in files:
+            with replacing(folder / file.name) as draft:
+                draft.write_bytes(file.read_bytes())
+        for stale in {*folder.glob("*.png")} - {*map(Path, comparison.files)}:
+            stale.unlink()
+    return files
