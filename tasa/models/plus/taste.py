@@ -15,7 +15,7 @@ from tasa.models.plus.tokens import Tokens, bag
 from tasa.models.trails import UNKNOWN, Array, Trails
 
 _TRANSITION_WEIGHT = 0.7
-_HALF_TRUSTED = 15  # users
+_HALF_TRUSTED = 20  # users
 
 
 class Taste(nn.Module):

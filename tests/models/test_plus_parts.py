@@ -1,0 +1,157 @@
+"""The parts of `tasa-plus`, each on data with a known answer."""
+
+import numpy as np
+import pytest
+from scipy import sparse
+
+from tasa.models.options import Sizes
+from tasa.models.plus import sample
+from tasa.models.plus.axes import principal_axes
+from tasa.models.plus.rhythm import Rhythm
+from tasa.models.plus.statistics import statistics
+from tasa.models.plus.taste import Taste
+from tasa.models.plus.temporal import TemporalScore
+from tasa.models.plus.tokens import Tokens
+from tasa.models.trails import DAY, SECOND, Corpus, Trails
+
+MONDAY = 4 * DAY
+
+
+def daily(activity):
+    """A trail for each row, with one event a day."""
+    users, events = activity.shape
+    return Trails(
+        np.arange(users + 1) * events,
+        activity.ravel().astype(np.int32),
+        np.tile(np.arange(events) * DAY, users),
+        np.zeros((activity.size, 0), np.int32),
+        np.full(activity.size, np.nan, np.float32),
+    )
+
+
+def tokens_of(trails):
+    tokens = Tokens(Sizes(int(trails.activity.max()) + 1))
+    tokens.fit(trails)
+    return tokens
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
+
+
+def test_statistics_of_a_trail_worked_by_hand():
+    """Three events on Monday at six, two of them at once, and one on Saturday at six."""
+    seconds = np.array([0, 0, 60, 5 * 86_400])
+    trails = Trails(
+        np.array([0, 4]),
+        np.int32([1, 1, 2, 0]),
+        MONDAY + DAY // 4 + seconds * SECOND,
+        np.zeros((4, 0), np.int32),
+        np.float32([10, -2, np.nan, 1]),
+    )
+    expected = {
+        "events": np.log(4),
+        "moments": np.log(3),
+        "visits": np.log(2),
+        "active days": np.log(2),
+        "duration": np.log1p(5 * 86_400),
+        "last gap": np.log1p(5 * 86_400 - 60),
+        "time within visits": np.log1p(60),
+        "recent visits": np.log1p(1 + np.exp(-1)),
+        "distinct activities": np.log1p(2),
+        "repeat share": 1 / 4,
+        "weekend share": 1 / 2,
+        "hour, sine": 1,
+        "total value": np.log1p(9),
+        "share of values up to zero": 1 / 3,
+    }
+    found = statistics(trails, tokens_of(trails), time_scale=5 * DAY)
+    assert {name: found[name][0] for name in expected} == pytest.approx(expected, abs=1e-5)
+
+
+def test_rhythm_skips_what_is_constant_or_repeated(rng):
+    trails = daily(rng.integers(1, 9, (200, 30)))
+    trails = trails.spans(trails.offsets[:-1], trails.offsets[:-1] + rng.integers(2, 30, 200))
+    tokens, rhythm = tokens_of(trails), Rhythm(40)
+    rhythm.fit(trails, tokens, DAY)
+    names = list(statistics(trails, tokens, DAY))
+    chosen = {names[index] for index in rhythm.chosen[: rhythm.width]}
+    assert {"events", "distinct activities"} <= chosen
+    assert not chosen & {"total value", "hour, sine", "visits", "active days"}
+
+
+def test_the_temporal_score_favours_new_events_more_where_taste_drifts(rng):
+    def newest_against_oldest(start):
+        trails = daily(1 + (start + rng.integers(5, size=(400, 40))) % 60)
+        score = TemporalScore(61)
+        score.fit(trails, tokens_of(trails), 13 * DAY, rng)
+        weights = score.weights(trails, trails.activity[:, None]).reshape(400, 40)
+        np.testing.assert_allclose(weights.mean(axis=1), 1, atol=1e-5)
+        return weights[:, -1].mean() / weights[:, 0].mean()
+
+    start = rng.integers(60, size=(400, 1))
+    assert newest_against_oldest(start + np.arange(40) // 4) > 2 * newest_against_oldest(start)
+
+
+def test_the_temporal_score_favours_habits_over_one_offs(rng):
+    """Activities 1 to 10 are each some users' habit. Activities 11 to 20 are as widespread, but never come back."""
+    activity = np.zeros((600, 12), int)
+    for row in activity:
+        row[:] = rng.permutation([*[1 + rng.integers(10)] * 3, 11 + rng.integers(10), *[0] * 8])
+    trails, score = daily(activity), TemporalScore(21)
+    score.fit(trails, tokens_of(trails), 4 * DAY, rng)
+    assert score.influence[1:11, 0].min() > score.influence[11:, 0].max()
+
+
+def test_rare_activities_carry_little_of_what_their_users_did_later(rng):
+    """Each user's past is rare activities, and their future one of two others at random: the past tells nothing."""
+    future = rng.integers(2, size=600)
+    trails = daily(np.hstack([rng.integers(3, 4000, (600, 20)), np.repeat(1 + future[:, None], 3, axis=1)]))
+    tokens = tokens_of(trails)
+
+    def share_of_the_future_in_the_past(taste):
+        taste.fit(trails, tokens, 1, None, rng)
+        whole, past = (taste.columns(part, tokens) for part in (trails, trails.where(trails.activity > 2)))
+        return np.cov(past[:, 0], future)[0, 1] / np.cov(whole[:, 0], future)[0, 1]
+
+    class Trusting(Taste):
+        def trust(self, users):
+            return np.ones(len(users), np.float32)
+
+    assert share_of_the_future_in_the_past(Taste(tokens, 1)) < share_of_the_future_in_the_past(Trusting(tokens, 1)) / 10
+
+
+@pytest.mark.parametrize("matrix", [np.asarray, sparse.csr_array])
+def test_each_axis_stands_for_one_group_of_features(matrix, rng):
+    data = np.repeat(rng.normal(size=(500, 4)), 3, axis=1) + 7
+    axes = principal_axes(matrix(data.astype(np.float32)), 10, None, rng)
+    assert axes.shape == (12, 4)  # the data has no more
+    np.testing.assert_allclose(axes[:, axes[::3].argmax(axis=1)], np.repeat(np.eye(4), 3, axis=0) / 3**0.5, atol=0.01)
+
+
+@pytest.mark.parametrize(("newcomer", "kept"), [(1.2, 1), (2.0, 2)])
+def test_an_earlier_axis_yields_only_to_a_much_stronger_one(newcomer, kept, rng):
+    data = (rng.normal(size=(5000, 3)) * [3, 1, newcomer]).astype(np.float32)
+    axes = principal_axes(data, 2, -np.eye(3, 2, dtype=np.float32), rng)
+    assert axes[0, 0] < -0.99
+    assert abs(axes[kept, 1]) > 0.99
+
+
+def test_a_token_keeps_its_symbol_until_it_falls_far_behind():
+    users = np.append(np.full(125, 10), [6, 4, 9, 9])  # of tokens 1 to 129, for 127 symbols
+    tokens = tokens_of(daily(np.repeat(np.arange(1, 130), users)[:, None]))
+    assert (tokens.symbol[126:] > 0).tolist() == [False, False, True, True]
+    earlier = np.concatenate([[0], np.arange(127, 0, -1), [0, 0]])
+    tokens.keep_symbols(earlier)
+    assert tokens.symbol.tolist() == [*earlier[:127], 0, 1, 0]
+
+
+def test_the_sample_is_bounded_and_drawn_from_every_shard(monkeypatch, rng):
+    monkeypatch.setattr(sample, "_MAX_EVENTS", 3000)
+    monkeypatch.setattr(sample, "_MAX_TRAIL", 50)
+    shards = [daily(np.full((200, 10 * activity), activity)) for activity in (1, 2, 10)]
+    drawn = sample.sample_users(Corpus(shards, shards[0], DAY), rng)
+    assert np.bincount(drawn.activity)[[1, 2, 10]] == pytest.approx(1000, abs=50)
+    assert drawn.lengths.max() == 50
+    assert drawn.time.max() == 99 * DAY  # a long trail keeps its newest events
