@@ -104,6 +104,7 @@ def _embed(
         raise TasaError("\n".join(comparison.refused))
     if moments and inputs and scarce.MODEL in inputs.vectors:
         for size in sorted(set(settings.comparison.sizes)):
+            log.info("For the scarce-label experiment, %d dimensions", size)
             embedder = fit_embedder(_recipe(settings, scarce.MODEL, until, size), material)
             inputs.cbow_by_size[size] = moments.vectors(db, embedder)
     return comparison, inputs

@@ -69,9 +69,8 @@ def fit_embedder(
         raise TasaError(
             f"The model {recipe.name} learns from trails of three or more known activities: there are none."
         )
-    log.info(
-        "Trained %s on %s activities in %s steps", recipe.name, f"{len(vocabulary.activities):,}", f"{history.steps:,}"
-    )
+    steps = f" in {history.steps:,} steps" if history.steps else ""
+    log.info("Trained %s on %s activities%s", recipe.name, f"{len(vocabulary.activities):,}", steps)
     losses = {
         name: [None if math.isnan(loss) else loss for loss in getattr(history, name)]
         for name in ("train_loss", "held_out_loss")
