@@ -1,4 +1,5 @@
 SELECT
     coalesce(epoch_us(min(timestamp)), 0) AS oldest,
-    coalesce(epoch_us(max(timestamp)), 0) AS newest
+    coalesce(epoch_us(max(timestamp)), 0) AS newest,
+    count(event_id) > 0 AS any_ids
 FROM staged

@@ -13,7 +13,7 @@ from tasa.db import Database
 from tasa.embedding.point_in_time import vectors_at
 from tasa.embedding.vectors import Vectors
 from tasa.errors import BadFile
-from tasa.events.delivery import hashed
+from tasa.events.hashes import hashed
 from tasa.events.mapping import Mapping
 from tasa.models.trails import DAY
 from tasa.reading.open import frame_table
@@ -38,7 +38,7 @@ def embed_events(
     ends = parsed.group_by("user_id", maintain_order=True).agg(pl.col("timestamp").max() + 1)
     times = np.full(len(ends), as_of) if cut else np.maximum(ends["timestamp"].to_numpy(), as_of)
     with Database() as db:
-        db.view("events", hashed(db, parsed, DEFAULT_SOURCE, 0, "", []))
+        db.view("events", hashed(parsed, DEFAULT_SOURCE, 0, ""))
         vectors = vectors_at(db, embedder, ends["user_id"], times)
     return ends["user_id"].clear(len(ends)) if anonymous else ends["user_id"], vectors
 

@@ -7,19 +7,17 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import polars as pl
-import pyarrow as pa
 import pyarrow.parquet as pq
 
 from tasa.config import Source, changed
-from tasa.db import Database
 from tasa.errors import BadFile
+from tasa.events.hashes import STAGED, hashed
 from tasa.events.mapping import NO_USER, Mapping, expected_columns, setting
 from tasa.reading.open import open_table
 from tasa.reading.table import ROW
 from tasa.reading.times import TimeReader
-from tasa.store.events import SCHEMA
+from tasa.store.forgotten import Forgotten
 
-STAGED = SCHEMA.remove(SCHEMA.get_field_index("batch")).append(pa.field("delivery", pa.int32()))
 MAX_LISTED_ROWS = 10_000  # for each delivery and reason
 
 
@@ -53,11 +51,9 @@ class Delivery:
 class Stager:
     """Personal data is stripped, and erased users are left out, before anything reaches the folder."""
 
-    db: Database
     folder: Path
     latest: int
-    key: str
-    forgotten: list[str]
+    forgotten: Forgotten = field(default_factory=Forgotten)
 
     def stage(self, name: str, source: Source, path: Path, number: int) -> Delivery:
         try:
@@ -69,16 +65,18 @@ class Stager:
         table = open_table(delivery.path, expected_columns(source), source)
         mapping = Mapping(table, delivery.source, source, self.latest)
         if table.columns:  # a missing column is an error even where there are no rows
-            for name, role in zip(expected_columns(source), ("user", "time", *["activity"] * 99), strict=False):
-                table.require(name, setting(delivery.source, f"{role}_column"))
+            roles = ["user_column", "time_column", *["activity_column"] * len(source.activity_column)]
+            for name, role in zip(expected_columns(source), roles, strict=True):
+                table.require(name, setting(delivery.source, role))
         staged = self.folder / f"{number}.parquet"
         with pq.ParquetWriter(staged, STAGED, compression="lz4", use_dictionary=False) as writer:
             for batch in table.batches:
                 rows = mapping.events(batch)
                 delivery.reject(rows.filter(pl.col("reason").is_not_null()))
                 good = rows.filter(pl.col("reason").is_null())
-                events = hashed(self.db, good, delivery.source, number, self.key, self.forgotten)
-                writer.write(events)
+                erased = self.forgotten.among(good["user_id"].unique()) if self.forgotten.hashes else []
+                events = good.filter(~pl.col("user_id").is_in(erased))
+                writer.write(hashed(events, delivery.source, number, self.forgotten.key))
                 delivery.events += len(events)
                 delivery.forgotten += len(good) - len(events)
         delivery.reject(pl.DataFrame(table.malformed, {ROW: pl.Int64, "reason": pl.String}, orient="row"))
@@ -87,10 +85,3 @@ class Stager:
         delivery.rows = delivery.events + delivery.forgotten + delivery.rejected.total()
         delivery.advice, delivery.times, delivery.staged = mapping.advice, mapping.times, staged
         return delivery
-
-
-def hashed(db: Database, events: pl.DataFrame, source: str, number: int, key: str, forgotten: list[str]) -> pa.Table:
-    db.view("parsed", events.drop(ROW, "reason").to_arrow())
-    db.view("forgotten", pa.table({"hash": pa.array(forgotten, pa.string())}))
-    staged = db.table("stage_events", source=source, delivery=number, key=key, anyone_forgotten=bool(forgotten))
-    return staged.select(STAGED.names).cast(STAGED)

@@ -39,7 +39,7 @@ _CALLED = re.compile(
     re.IGNORECASE,
 )
 # Nearly all text fails this quick test, and never meets the slow patterns.
-_SUSPECT = r"[@?=]|%40|:.*:|\d\.\d+\.\d|\d{14}|\D(?:\d[ ./()-]{0,2}){7}|\d[ ./)-]+\d{2}"
+_SUSPECT = r"[@?=]|%40|:.*:|\d\.\d+\.\d|[0-9]{14}|[ +.:#](?:[0-9][ ./()-]{0,2}){7}|[0-9][ ./)-]+[0-9]{2}"
 
 
 def strip_personal_data(text: str) -> str:

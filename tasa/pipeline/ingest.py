@@ -15,14 +15,15 @@ from tasa.config import DEFAULT_SOURCE, Settings, Source, validated
 from tasa.db import Database
 from tasa.errors import TasaError
 from tasa.events.checks import check_deliveries, data_docs
-from tasa.events.delivery import STAGED, Delivery, Stager
+from tasa.events.delivery import Delivery, Stager
 from tasa.events.discovery import find_files
 from tasa.events.feed import Feed
+from tasa.events.hashes import STAGED
 from tasa.models.trails import DAY
 from tasa.progress import progress
 from tasa.serving.output import write_frames
 from tasa.store.events import Events
-from tasa.store.forgotten import forgotten_hashes, hashing_key
+from tasa.store.forgotten import Forgotten
 from tasa.store.home import Home
 from tasa.store.sources import SourceMemory
 
@@ -74,7 +75,7 @@ def ingest(
     with home.lock(), home.scratch() as scratch, Database(scratch) as db:
         events = Events(home)
         feeds = _feeds(settings, home, events, files, flags or {}, replace)
-        stager = Stager(db, scratch, clock.now() + DAY, hashing_key(home), forgotten_hashes(home))
+        stager = Stager(scratch, clock.now() + DAY, Forgotten.load(home))
         read: dict[int, Delivery] = {}
         for feed in feeds:
             feed.stage(stager, max(read, default=-1) + 1)

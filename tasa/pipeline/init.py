@@ -13,7 +13,6 @@ import polars as pl
 
 from tasa import clock
 from tasa.config import DEFAULT_SOURCE, Settings, Source, validated
-from tasa.db import Database
 from tasa.errors import TasaError
 from tasa.events.delivery import Stager
 from tasa.events.discovery import find_files
@@ -72,8 +71,8 @@ def init(settings: Settings, files: Sequence[str], flags: Mapping[str, Any], pat
         raise TasaError(f"No event files were found in {', '.join(files)}.")
     mapping = propose_mapping(found[0], validated(Source, flags, "Bad option"))
     feed = Feed(DEFAULT_SOURCE, validated(Source, mapping, "The proposal"), SourceMemory(0), found[:_SAMPLED_FILES])
-    with TemporaryDirectory() as folder, Database() as db:
-        feed.stage(Stager(db, Path(folder), clock.now() + DAY, "", []), 0)
+    with TemporaryDirectory() as folder:
+        feed.stage(Stager(Path(folder), clock.now() + DAY), 0)
         staged = [delivery.staged for delivery in feed.read.values() if delivery.staged and delivery.events]
         rows = pl.read_parquet(staged[0], n_rows=5, glob=False) if staged else pl.DataFrame()
     shown = [name for name in ("user_id", "timestamp", "activity", "category", "value") if name in rows.columns]

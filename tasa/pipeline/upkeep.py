@@ -12,7 +12,7 @@ from tasa.errors import TasaError
 from tasa.models.trails import DAY
 from tasa.store.embeddings import Embeddings
 from tasa.store.events import Events
-from tasa.store.forgotten import remember_forgotten
+from tasa.store.forgotten import Forgotten
 from tasa.store.home import Home
 from tasa.store.models import drop_models
 
@@ -34,7 +34,7 @@ def forget(settings: Settings, users: Iterable[str | None]) -> ForgetSummary:
         raise TasaError(f"There are no events in {home.root}, so nobody was erased. Is that the right home?")
     # Entering a scratch folder clears what killed runs had staged.
     with home.lock(), home.scratch():
-        remember_forgotten(home, ids)
+        Forgotten.load(home).add(home, ids)
         Embeddings(home).delete_users(pa.array(ids, pa.string()))
         erased = Events(home).delete_users(pa.array(ids, pa.string()))
         Embeddings(home).vacuum(0)

@@ -2,22 +2,28 @@
 
 from __future__ import annotations
 
-import hashlib
+import hmac
 from collections.abc import Iterable
+from dataclasses import dataclass
 
 from tasa.store.files import read_json, write_json
 from tasa.store.home import Home
 
 
-def hashing_key(home: Home) -> str:
-    return home.secret("hashing-key")
+@dataclass(frozen=True)
+class Forgotten:
+    key: str = ""
+    hashes: frozenset[str] = frozenset()
 
+    @staticmethod
+    def load(home: Home) -> Forgotten:
+        return Forgotten(home.secret("hashing-key"), frozenset(read_json(home.forgotten, [])))
 
-def forgotten_hashes(home: Home) -> list[str]:
-    return read_json(home.forgotten, [])
+    def among(self, users: Iterable[str]) -> list[str]:
+        return [user for user in users if self._hash(user) in self.hashes]
 
+    def add(self, home: Home, users: Iterable[str]) -> None:
+        write_json(home.forgotten, sorted(self.hashes.union(map(self._hash, users))))
 
-def remember_forgotten(home: Home, users: Iterable[str]) -> None:
-    key = hashing_key(home)
-    hashes = {hashlib.sha256((key + user).encode()).hexdigest() for user in users}  # as in stage_events.sql
-    write_json(home.forgotten, sorted(hashes.union(forgotten_hashes(home))))
+    def _hash(self, user: str) -> str:
+        return hmac.digest(self.key.encode(), user.encode(), "sha256").hex()

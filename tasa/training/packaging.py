@@ -14,7 +14,7 @@ import tasa.sql
 MODEL_FILES = "artifacts/model"
 _REQUIREMENTS = (
     "chardet duckdb deltalake filelock mlflow numpy pandas polars pyarrow pydantic-settings python-calamine pyyaml "
-    "rich safetensors scipy torch"
+    "rich safetensors scipy torch xxhash"
 )
 
 
@@ -26,7 +26,7 @@ def pack(model: Path, folder: Path) -> Path:
     mlflow.pyfunc.save_model(
         str(folder / "pyfunc"),
         python_model=str(code / "training" / "pyfunc.py"),
-        artifacts={"model": str(model)},
+        artifacts={"model": model.as_uri()},
         code_paths=[str(code)],
         pip_requirements=[f"{name}=={version(name).split('+')[0]}" for name in _REQUIREMENTS.split()],
     )

@@ -101,7 +101,7 @@ def test_a_week_in_the_life(site, database, log):
     assert airflow.run("tasa_weekly_retrain", model="tasa") == ("success", {})
     assert (site.status()["champion"]["model"], len(site.export()), airflow.champion_events()) == ("tasa", 120, 1)
 
-    assert airflow.run("tasa_evaluate") == ("success", {})
+    assert airflow.run("tasa_evaluate") == ("success", {"compare": "skipped"})
     assert site.status()["evaluation"]["tasks"][0]["task"] == "shelf"
     assert "AUC without" in airflow.log("tasa_evaluate")
 
@@ -128,7 +128,7 @@ def test_a_silent_source_fails_the_daily_run(running, database):
 
 def test_runs_with_nothing_to_do_and_a_misspelt_parameter(running, database):
     airflow = Airflow(running, database)
-    assert airflow.run("tasa_evaluate") == ("success", {"evaluate": "skipped"})
+    assert airflow.run("tasa_evaluate") == ("success", {"evaluate": "skipped", "compare": "skipped"})
     assert airflow.run("tasa_weekly_retrain", as_of="2024-02-01T00:00:00+00:00") == (
         "success",
         {"announce_champion": "skipped"},

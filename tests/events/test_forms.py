@@ -11,7 +11,6 @@ import xlsxwriter
 
 from tasa import clock
 from tasa.config import Source
-from tasa.db import Database
 from tasa.events.delivery import Stager
 
 HEADER = ["user_id", "timestamp", "activity", "value", "note"]
@@ -96,8 +95,7 @@ def stage(tmp_path):
     def stage(content, **settings):
         path = tmp_path / "events"
         path.write_bytes(content.encode() if isinstance(content, str) else content)
-        with Database() as db:
-            return Stager(db, tmp_path, clock.now(), "key", []).stage("default", Source(**settings), path, 0)
+        return Stager(tmp_path, clock.now()).stage("default", Source(**settings), path, 0)
 
     return stage
 

@@ -1,0 +1,53 @@
+"""Generated logs of any size: 200,000 activities with Zipf frequencies, and trails of 23 events on average."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from tasa.models.options import Sizes
+from tasa.models.trails import DAY, Array, Trails, offsets_of
+
+ACTIVITIES = 200_000
+SIZES = Sizes(ACTIVITIES + 1)
+START = 1_704_067_200_000_000
+DAYS = 90
+_TASTES = 500
+_USERS_PER_FILE = 200_000
+
+
+def trails(users: int, seed: int = 0, mean: float = 23.5) -> Trails:
+    """Half of a user's activities come from the common ranking, and half from the ranking of one of 500 tastes."""
+    rng = np.random.default_rng(seed)
+    lengths = np.clip(rng.geometric(1 / mean, users), 1, 100)
+    owner = np.repeat(np.arange(users), lengths)
+    rank = (ACTIVITIES ** rng.random(len(owner))).astype(np.int64) - 1
+    taste = rng.integers(_TASTES, size=users)[owner] * (rng.random(len(owner)) < 0.5)
+    activity = (rank + taste * (ACTIVITIES // _TASTES)) % ACTIVITIES + 1
+    time: Array = rng.integers(DAYS * DAY, size=len(owner))
+    time = time[np.lexsort((time, owner))] + START
+    nothing = np.full(len(owner), np.nan, np.float32)
+    return Trails(offsets_of(lengths), activity.astype(np.int32), time, np.zeros((len(owner), 0), np.int32), nothing)
+
+
+def frame(made: Trails, first_user: int = 0) -> pl.DataFrame:
+    """In time order, as logs come."""
+    rows = pl.DataFrame({"user_id": made.owner + first_user, "timestamp": made.time, "activity": made.activity})
+    return rows.sort("timestamp").select(
+        user_id="u" + pl.col("user_id").cast(pl.String).str.zfill(9),
+        timestamp=pl.col("timestamp").cast(pl.Datetime("us", "UTC")),
+        activity="item-" + pl.col("activity").cast(pl.String),
+    )
+
+
+def write_log(folder: Path, users: int, mean: float = 23.5) -> int:
+    """Parquet files in `folder`. Returns the number of events."""
+    folder.mkdir(parents=True, exist_ok=True)
+    events = 0
+    for first in range(0, users, _USERS_PER_FILE):
+        rows = frame(trails(min(_USERS_PER_FILE, users - first), first, mean), first)
+        rows.write_parquet(folder / f"{first}.parquet")
+        events += len(rows)
+    return events

@@ -1,0 +1,47 @@
+"""The hashes that the events table keeps. They are part of the stored format, and so may never change."""
+
+from __future__ import annotations
+
+import numpy as np
+import polars as pl
+import pyarrow as pa
+from xxhash import xxh3_64_intdigest
+
+from tasa.models.trails import Array
+from tasa.store.events import BUCKETS, CATEGORIES, SCHEMA, TIME
+
+STAGED = SCHEMA.remove(SCHEMA.get_field_index("batch")).append(pa.field("delivery", pa.int32()))
+
+
+def hashed(events: pl.DataFrame, source: str, delivery: int, key: str) -> pa.Table:
+    """Parsed events in the table's own columns. `extra` may hold personal data, so only its keyed hash is kept."""
+    content = _mix(events["timestamp"].to_numpy().view(np.uint64))
+    for name in ("activity", *CATEGORIES):
+        content = _mix(content ^ _hash_texts(events[name]))
+    content = _mix(content ^ events["value"].fill_null(np.inf).to_numpy().view(np.uint64))
+    columns = events.with_columns(
+        source=pl.lit(source),
+        delivery=delivery,
+        bucket=_hash_texts(events["user_id"]) % BUCKETS,
+        content_hash=content >> 33,
+        extra_hash=_hash_texts(key + events["extra"]) >> 33,
+    )
+    table = columns.select(STAGED.names).to_arrow()
+    return table.set_column(1, "timestamp", table["timestamp"].cast(TIME)).cast(STAGED)
+
+
+def _hash_texts(column: pl.Series) -> Array:
+    """XXH3 of each text, and 0 for a null."""
+    if not column.count():
+        return np.zeros(len(column), np.uint64)
+    coded = column.to_arrow().dictionary_encode()
+    texts = coded.dictionary.cast(pa.large_binary()).to_numpy(zero_copy_only=False)
+    hashes = np.append(np.fromiter(map(xxh3_64_intdigest, texts), np.uint64, len(texts)), np.uint64(0))
+    return hashes[coded.indices.fill_null(len(texts)).to_numpy()]
+
+
+def _mix(x: Array) -> Array:
+    """The finaliser of SplitMix64."""
+    x = (x ^ (x >> 30)) * np.uint64(0xBF58476D1CE4E5B9)
+    x = (x ^ (x >> 27)) * np.uint64(0x94D049BB133111EB)
+    return x ^ (x >> 31)
