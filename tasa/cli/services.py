@@ -45,5 +45,5 @@ def demo(settings: Settings) -> None:
     from tasa.launch.demo import run_demo
 
     home, evaluation = run_demo(settings, show.line)
+    show.line(f"To see these runs in Airflow and MLflow: tasa up --home {home}")
     show.evaluated(evaluation)
-    show.line(f"\nSee it in Airflow and MLflow: tasa up --home {home}")

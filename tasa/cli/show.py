@@ -95,6 +95,7 @@ def evaluated(summary: dict[str, Any]) -> None:
             line(f"In {task['task']}, only {task['coverage']:.0%} of the rows have a vector.")
     for note in summary["notes"]:
         line(note)
+    line(f"Report: {summary['report']}")
 
 
 def status(report: dict[str, Any]) -> None:

@@ -9,6 +9,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 import tasa.dags
+import tasa.plugins
 from tasa.config import Settings
 from tasa.errors import TasaError
 from tasa.launch.processes import LOOPBACK
@@ -32,6 +33,7 @@ def airflow_environment(settings: Settings, port: int = 8080) -> dict[str, str]:
     write_private(passwords := home.airflow / "passwords.json", json.dumps({USER: password(home)}))
     options = {
         "CORE__DAGS_FOLDER": Path(tasa.dags.__file__).parent,
+        "CORE__PLUGINS_FOLDER": Path(tasa.plugins.__file__).parent,
         "CORE__LOAD_EXAMPLES": False,
         "CORE__DAGS_ARE_PAUSED_AT_CREATION": False,
         "CORE__PARALLELISM": 3,

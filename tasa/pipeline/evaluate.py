@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import shutil
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -19,6 +20,7 @@ from tasa.errors import TasaError
 from tasa.evaluation.lift import measure_lift
 from tasa.evaluation.problems import Problem, Problems, gather_problems
 from tasa.progress import log, track
+from tasa.reporting.report import write_report
 from tasa.store.delta import outlasting_erasure
 from tasa.store.embeddings import Embeddings
 from tasa.store.events import Events
@@ -39,6 +41,7 @@ class EvaluationSummary:
     tasks: list[dict[str, Any]]
     notes: list[str]
     refused: list[str]
+    report: str  # the path of the HTML page
 
     def raise_if_refused(self) -> None:
         if self.refused:
@@ -68,17 +71,21 @@ def evaluate(settings: Settings) -> EvaluationSummary:
         tasks,
         _notes(found, refitted=blind is not champion),
         found.refused,
+        str(report := home.evaluations / f"{published.model_version}.html"),
     )
+    write_report(settings, champion, asdict(summary), report)
+    write_json(report.with_suffix(".json"), asdict(summary))
     write_json(home.reports / "evaluation.json", asdict(summary))
-    with best_effort("The evaluation"):
+    with best_effort("The evaluation"), home.scratch() as scratch:
         params = {"model_version": summary.model_version, "as_of": summary.as_of, "baseline": summary.baseline}
         metrics = {f"{_metric_name(task['task'])}/{key}": task[key] for task in tasks for key in _METRICS}
         metrics["mean_lift"] = np.mean([task["lift"] for task in tasks])
+        files = [shutil.copy(report, scratch / "report.html"), home.reports / "evaluation.json"]
         tracker = Tracker(settings)
-        tracker.record(
-            "evaluate", f"evaluate v{summary.model_version}", params, metrics, [home.reports / "evaluation.json"]
-        )
-        tracker.log(champion.card.run_id, metrics)  # beside the training metrics, where versions are compared
+        tracker.record("evaluate", f"evaluate v{summary.model_version}", params, metrics, files)
+        tracker.log(
+            champion.card.run_id, metrics, files[:1]
+        )  # beside the training metrics, where versions are compared
     return summary
 
 

@@ -18,7 +18,7 @@ _HOUR = 3600 * SECOND
 
 
 @outlasting_erasure
-def status(settings: Settings) -> dict[str, Any]:
+def status(settings: Settings, runs: int = 7) -> dict[str, Any]:
     home = Home(settings.home)
     events, table = Events(home), Embeddings(home)
     report: dict[str, Any] = {
@@ -51,7 +51,7 @@ def status(settings: Settings) -> dict[str, Any]:
         }
         report["drift"] = [
             {"as_of": clock.iso(run.as_of), "model_version": run.model_version, "shift": None, **run.statistics}
-            for run in table.recent_runs(7)
+            for run in table.recent_runs(runs)
         ]
     return report
 

@@ -29,6 +29,7 @@ class Home:
         self.checks = self.root / "checks"
         self.checkpoints = self.root / "checkpoints"
         self.reports = self.root / "reports"
+        self.evaluations = self.reports / "evaluations"
         self.mlflow = self.root / "mlflow"
         self.airflow = self.root / "airflow"
         self._format = self.root / "format.json"

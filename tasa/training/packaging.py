@@ -20,7 +20,7 @@ _REQUIREMENTS = (
 
 def pack(model: Path, folder: Path) -> Path:
     """`model` must be a folder called `model`. Returns the pyfunc's folder."""
-    sources = shutil.ignore_patterns("__pycache__", "dags")
+    sources = shutil.ignore_patterns("__pycache__", "dags", "plugins")
     code = shutil.copytree(Path(tasa.__file__).parent, folder / "code" / "tasa", ignore=sources)
     shutil.copytree(Path(tasa.sql.__file__).parent, code / "sql", ignore=sources, dirs_exist_ok=True)
     mlflow.pyfunc.save_model(

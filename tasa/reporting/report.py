@@ -1,0 +1,99 @@
+"""The evaluation report: one HTML page that holds all it shows."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from sklearn.manifold import TSNE
+
+from tasa import clock
+from tasa.config import Settings
+from tasa.embedding.embedder import Embedder
+from tasa.models.trails import DAY
+from tasa.progress import progress
+from tasa.reporting import charts
+from tasa.reporting.pages import render
+from tasa.serving.edition import Edition
+from tasa.serving.segments import find_segments
+from tasa.store.files import replacing
+
+_SEGMENTS = 6
+_MAPPED_USERS = 1_200
+_COMMON_ACTIVITIES = 500
+_LISTED = 8
+
+
+def write_report(settings: Settings, champion: Embedder, evaluation: Mapping[str, Any], path: Path) -> None:
+    edition, tasks, history = Edition(settings), evaluation["tasks"], champion.card.history
+    losses = {
+        name: dict(enumerate(history[key], 1))
+        for name, key in (("training", "train_loss"), ("held-out", "held_out_loss"))
+    }
+    with progress("Writing the report"):
+        page = render(
+            "report.html",
+            **evaluation,
+            verdict=verdict(tasks),
+            lift_chart=charts.lift_intervals(tasks),
+            roc_charts=[charts.roc(task) for task in tasks],
+            training_chart=charts.lines(losses, "Epoch", "Loss") if history["train_loss"] else None,
+            recipe=champion.card.recipe,
+            trained_until=clock.iso(champion.card.recipe.until),
+            space=champion.card.space,
+            **_user_map(edition),
+            **_influence(champion),
+            **_coverage(edition, champion),
+        )
+    with replacing(path) as draft:
+        draft.write_text(page, "utf-8")
+
+
+def verdict(tasks: Sequence[Mapping[str, Any]]) -> tuple[str, str, str]:
+    """Its tone, the answer, and the grounds. A task counts only if its whole interval is on one side of zero."""
+    better, worse = sum(task["low"] > 0 for task in tasks), sum(task["high"] < 0 for task in tasks)
+    mean = np.mean([task["lift"] for task in tasks])
+    grounds = f"They clearly improve {better} of {len(tasks)} task{'s' * (len(tasks) > 1)}"
+    grounds += f" and clearly harm {worse or 'none'}. The mean AUC lift is {mean:+.3f}."
+    if better:
+        return "good", "Yes." if better == len(tasks) else "Yes, for some tasks.", grounds
+    return ("bad", "No.", grounds) if worse else ("unsure", "Not on this evidence.", grounds)
+
+
+def _user_map(edition: Edition) -> dict[str, Any]:
+    segments = find_segments(edition, _SEGMENTS)
+    rows = np.random.default_rng(0).permutation(len(segments.sample))[:_MAPPED_USERS]
+    points = segments.sample[rows]
+    chart = None
+    if len(np.unique(points, axis=0)) >= 10:
+        flat = TSNE(perplexity=min(30, len(rows) / 4), max_iter=400, random_state=0).fit_transform(points)
+        chart = charts.scatter(flat, segments.sample_segments[rows])
+    return {"map_chart": chart, "segments": segments.summary.to_dicts(), "colours": charts.COLOURS}
+
+
+def _influence(champion: Embedder) -> dict[str, Any]:
+    """Among the common activities, whose θ and μ rest on enough events to mean something."""
+    table = champion.activity_table()
+    if table.theta is None or table.mu is None:
+        return {"fastest": [], "slowest": []}
+    names = champion.vocabulary.activities["activity"][:_COMMON_ACTIVITIES].to_pylist()
+    ranked = sorted(zip(names, table.theta.tolist(), table.mu.tolist(), strict=False), key=lambda row: row[2])
+    count = min(_LISTED, len(ranked) // 2)
+    return {"fastest": ranked[::-1][:count], "slowest": ranked[:count]}
+
+
+def _coverage(edition: Edition, champion: Embedder) -> dict[str, Any]:
+    until = edition.published.as_of
+    with edition.events() as db:
+        champion.vocabulary.attach(db)
+        limits = {"last_batch": 2**62, "until": until, "min_users": champion.card.recipe.min_users}
+        ever, lately = (
+            db.row("unknown_activities", last_as_of=since, **limits) for since in (clock.EARLIEST, until - 7 * DAY)
+        )
+    shares = [
+        1 - period["unknown_events"] / period["new_events"] if period["new_events"] else None
+        for period in (ever, lately)
+    ]
+    return {"activities": len(champion.vocabulary.activities), "known": shares, "trending": lately["trending"]}
