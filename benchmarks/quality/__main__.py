@@ -17,7 +17,7 @@ def main() -> None:
     parser.add_argument("--coles-python", type=_path, help="a Python with coles-requirements.txt; else no CoLES row")
     parser.add_argument("--sets", nargs="+", help="default: all")
     parser.add_argument("--methods", nargs="+", help="default: all")
-    parser.add_argument("--seeds", type=int, default=3, help="the two slow peers, coles and tasa, get one")
+    parser.add_argument("--seeds", type=int, default=3, help="for tasa-plus and its variants; a peer gets one")
     parser.add_argument("--results", type=_path, help="a file to add each result to, and to resume from")
     arguments = parser.parse_args()
 
@@ -38,7 +38,7 @@ def main() -> None:
         store.get(name, available[name], folders[folder], seed)
         for name in arguments.methods or available
         for folder in arguments.sets or folders
-        for seed in range(1 if name in methods.SLOW else arguments.seeds)
+        for seed in range(1 if is_table and name != "tasa-plus" else arguments.seeds)
     ]
     print(results.auc_table(measured), end="\n\n")
     print(results.seconds_table(measured) if is_table else ablation.generated_table())

@@ -20,7 +20,6 @@ Method = Callable[[Path, Path, int], Seconds]
 
 FIT = "fit and embed"
 WHOLE = "whole command"
-SLOW = ("coles", "tasa")
 
 
 def methods(coles_python: Path | None) -> dict[str, Method]:

@@ -85,7 +85,7 @@ def test_only_the_idle_columns_know_the_date(model, trails):
     weeks_later = replace(trails, time=trails.time + 70 * DAY)
     np.testing.assert_allclose(model.encode(weeks_later), model.encode(trails), atol=1e-5)
     idle = model.idle_curves().append_to(np.zeros((4, 0), np.float32), np.array([0, 1, 30, 3000]) * DAY)
-    assert idle.shape == (4, 2)
+    assert idle.shape == (4, 3)
     assert (np.diff(idle, axis=0) > 0).all()
 
 
@@ -103,7 +103,7 @@ def test_only_an_empty_trail_has_no_vector(model, trails):
     assert np.isnan(vectors[1]).all()
     np.testing.assert_allclose(np.delete(vectors, 1, 0), np.delete(model.encode(trails), 1, 0), atol=1e-5)
     assert np.isnan(model.encode(trails.where(trails.owner < 0))).all()
-    assert model.encode(trails.take(np.arange(0))).shape == (0, 98)
+    assert model.encode(trails.take(np.arange(0))).shape == (0, 97)
 
 
 def test_unknown_activities_leave_the_categories_and_the_rhythm(model, trails):
@@ -169,7 +169,7 @@ def test_awkward_logs_train_retrain_and_embed(name):
         assert vectors.shape == (len(trails), 100)
         assert np.isfinite(vectors).all()
         assert np.isfinite(model.activity_table().vectors).all()
-        np.testing.assert_allclose(model.encode(trails.take(np.arange(1))), vectors[:1, :98], atol=1e-5)
+        np.testing.assert_allclose(model.encode(trails.take(np.arange(1))), vectors[:1, :97], atol=1e-5)
 
 
 def test_every_shard_is_learned_from_and_none_is_written_to(trails):

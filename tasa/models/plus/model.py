@@ -39,10 +39,10 @@ class TasaPlus(Model):
 
     defaults: ClassVar[dict[str, Any]] = {
         "max_events": 64,
-        "epochs": 20,
+        "epochs": 15,
         "batch_size": 32,
         "learning_rate": 0.02,
-        "patience": 6,
+        "patience": 5,
         "max_steps": 5000,
     }
     rhythm_share: ClassVar[float] = 1 / 3
@@ -52,7 +52,7 @@ class TasaPlus(Model):
 
     def __init__(self, sizes: Sizes, options: Options) -> None:
         super().__init__(sizes, options)
-        self.idle_width = 2 if options.dimensions >= 16 else 1
+        self.idle_width = min(3, 1 + options.dimensions // 16)
         self.width = options.dimensions - self.idle_width
         self.tokens = Tokens(sizes)
         self.rhythm = Rhythm(math.ceil(self.rhythm_share * self.width))
@@ -119,12 +119,9 @@ class TasaPlus(Model):
         return np.pad(columns, [(0, 0), (0, self.width - columns.shape[1])])
 
     def idle_curves(self) -> IdleCurves:
-        """One column is logarithmic in idle time, and the other close to linear until it levels off.
-
-        Both are 0 for a typical user.
-        """
+        """Idle time as a logarithm, and as two curves that level off late and early. All are 0 for a typical user."""
         idle = np.expm1(_IDLE_KNOTS) / float(self.typical_idle)
-        columns = [np.log((1 + 30 * idle) / 31) / 2, 3 * (idle / (idle + 4) - 1 / 5)]
+        columns = [np.log((1 + 30 * idle) / 31) / 2, 4 * (idle / (idle + 8) - 1 / 9), 2 * (idle / (idle + 1) - 1 / 2)]
         return IdleCurves(_IDLE_KNOTS.tolist(), [column.tolist() for column in columns[: self.idle_width]])
 
     def activity_table(self) -> ActivityTable:

@@ -99,7 +99,7 @@ class Order(nn.Module):
         later = coming.flip(1).cumsum(1).flip(1)[followed]
         return (
             functional.cross_entropy(self.next_gap(states), gap)
-            + functional.cross_entropy(self.next_symbol(states), coming[followed])
+            - functional.log_softmax(self.next_symbol(states), dim=1).gather(1, symbols[followed]).mean()
             + _LATER_WEIGHT * functional.cross_entropy(self.later_symbols(states), later / later.sum(1, keepdim=True))
         )
 
