@@ -22,18 +22,18 @@ from tasa.evaluation.reconstruction import reconstructs
 from tasa.models import model_class
 from tasa.pipeline.train import recipe_for
 from tasa.progress import log
-from tasa.store.delta import outlasting_erasure
 from tasa.store.embeddings import Embeddings
 from tasa.store.events import Events
 from tasa.store.files import replacing, write_json
 from tasa.store.home import Home
+from tasa.store.retry import outlasting_other_writers
 from tasa.training.fitting import fit_embedder, gather
 from tasa.training.tracking import Tracker, best_effort
 
 _PAPERS_MODEL = "tasa"
 
 
-@outlasting_erasure
+@outlasting_other_writers
 def compare(settings: Settings) -> Comparison:
     """Without tasks, only reconstruction is measured. Tasks and models that fail are reported, not raised."""
     home = Home(settings.home)
