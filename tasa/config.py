@@ -31,13 +31,20 @@ from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDic
 from tasa.errors import TasaError
 from tasa.models import MODELS
 from tasa.models.options import Options
+from tasa.store.locations import is_remote
 
 DEFAULT_SOURCE = "default"
 MAX_CATEGORY_COLUMNS = 4
 
 
 def _beside_the_file(path: str, info: ValidationInfo) -> str:
+    if is_remote(path):
+        raise ValueError("only `tables` and the sources' `paths` may be on S3")
     return str(Path((info.context or {}).get("folder", ""), Path(path).expanduser()).absolute())
+
+
+def _beside_the_file_or_remote(path: str, info: ValidationInfo) -> str:
+    return path if is_remote(path) else _beside_the_file(path, info)
 
 
 def _known_model(name: str) -> str:
@@ -93,7 +100,7 @@ class FileFormat(Section):
 class Source(FileFormat):
     """A named feed. An optional column that is left unset is used if a file has it under its standard name."""
 
-    paths: Annotated[list[Location], _one_or_more] = []
+    paths: Annotated[list[Annotated[str, AfterValidator(_beside_the_file_or_remote)]], _one_or_more] = []
     activity_column: Names = ["activity"]
     activity_prefix: str | None = None
     category_column: Annotated[Names, Field(max_length=MAX_CATEGORY_COLUMNS)] = ["category"]
@@ -206,9 +213,16 @@ class MlflowSettings(Section):
     name: Annotated[str, Field(pattern=r"^[\w.-]+$")] = "tasa"  # of the experiment and of the registered model
 
 
+class RaySettings(Section):
+    address: Annotated[str, Field(pattern=r"^(auto|.+:\d+)$")] | None = None  # of a running cluster
+    workers: PositiveInt = 2  # for training
+    gpu: bool = False
+
+
 class Settings(Section):
     file: str | None = None  # where these settings were read from
     home: Location = ".tasa"
+    tables: Annotated[str, Field(pattern=r"^s3://[^/]")] | None = None  # where the Delta tables are, if not in the home
     sources: dict[Annotated[str, Field(pattern=r"^\w[\w .-]*$")], Source] = {}
     events: EventSettings = EventSettings()
     vocabulary: VocabularySettings = VocabularySettings()
@@ -218,6 +232,7 @@ class Settings(Section):
     comparison: ComparisonSettings = ComparisonSettings()
     service: ServiceSettings = ServiceSettings()
     mlflow: MlflowSettings = MlflowSettings()
+    ray: RaySettings = RaySettings()
 
 
 class _Environment(Settings, BaseSettings):

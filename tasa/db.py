@@ -6,10 +6,15 @@ from collections.abc import Sequence
 from functools import cache
 from importlib.resources import files
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
 import duckdb
 import pyarrow as pa
+
+from tasa.store.locations import is_remote
+
+if TYPE_CHECKING:
+    from upath import UPath
 
 MEMORY_LIMIT = "3GB"
 
@@ -26,6 +31,7 @@ class Database:
                 "temp_directory": str(spill / "spill") if spill else "",
             }
         )
+        self._files: dict[str, tuple[Sequence[Path], pa.Schema]] = {}
         self._connection.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
 
     def __enter__(self) -> Database:
@@ -34,12 +40,23 @@ class Database:
     def __exit__(self, *error: object) -> None:
         self._connection.close()
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Sent to a worker, it opens there with the same views of files."""
+        return Database, (), self._files
+
+    def __setstate__(self, views: dict[str, tuple[Sequence[Path], pa.Schema]]) -> None:
+        for name, (paths, schema) in views.items():
+            self.view_files(name, paths, schema)
+
     def view(self, name: str, table: pa.Table) -> None:
         self._connection.register(name, table)
 
     def view_files(self, name: str, paths: Sequence[Path], schema: pa.Schema) -> None:
+        self._files[name] = paths, schema
         if not paths:
             return self.view(name, schema.empty_table())
+        if is_remote(paths[0]) and not self._connection.filesystem_is_registered("s3"):
+            self._connection.register_filesystem(cast("UPath", paths[0]).fs)
         # DuckDB reads every path as a pattern.
         literal = ["".join(f"[{c}]" if c in "*?[" else c for c in str(path)) for path in paths]
         self._connection.register(name, self._connection.read_parquet(literal, hive_partitioning=False))

@@ -37,7 +37,9 @@ COMMIT_POINTS = [
 class Child:
     def __init__(self, site, *arguments, kill_after=None, disk_bytes=None):
         self._results = CONTEXT.SimpleQueue()
-        self.process = CONTEXT.Process(target=_run, args=(site, arguments, kill_after, disk_bytes, self._results))
+        self.process = CONTEXT.Process(
+            target=_run, args=(dict(os.environ), site, arguments, kill_after, disk_bytes, self._results)
+        )
         self.process.start()
 
     def result(self):
@@ -49,7 +51,9 @@ class Child:
         return self._results.get()
 
 
-def _run(site, arguments, kill_after, disk_bytes, results):
+def _run(environment, site, arguments, kill_after, disk_bytes, results):
+    os.environ.clear()
+    os.environ.update(environment)
     passed = 0
 
     def fatal(function):

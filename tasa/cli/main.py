@@ -50,7 +50,7 @@ class _Messages(logging.Handler):
 
 
 def main() -> None:
-    log.addHandler(_Messages())
+    log.handlers = [_Messages()]
     log.setLevel(logging.INFO)
     log.propagate = False
     try:

@@ -14,7 +14,7 @@ from tasa.models import model_class
 from tasa.models.base import ActivityTable, Model
 from tasa.models.trails import Array, Trails
 from tasa.trails.vocabulary import Vocabulary
-from tasa.training.loop import best_device
+from tasa.training.device import best_device, full_precision
 
 _WEIGHTS, _ALIGNMENT = "weights.safetensors", "alignment"
 _CHUNK_EVENTS = 1_000_000
@@ -33,7 +33,8 @@ class Embedder:
 
     def encode(self, trails: Trails) -> Array:
         """Stored blocks, with NaN rows where the model can say nothing."""
-        parts = [self.model.encode(chunk) for chunk in trails.chunks(_CHUNK_EVENTS)]
+        with full_precision(self.model.device):
+            parts = [self.model.encode(chunk) for chunk in trails.chunks(_CHUNK_EVENTS)]
         blocks = np.concatenate([np.empty((0, self.stored_dimensions), np.float32), *parts])
         blocks[~np.isfinite(blocks).all(axis=1)] = np.nan
         return blocks if self.alignment is None else blocks @ self.alignment[:-1] + self.alignment[-1]

@@ -2,26 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from pathlib import Path
+from typing import Any
 
 import numpy as np
-import pyarrow as pa
 import pyarrow.compute as pc
 
 from tasa import clock
+from tasa.cluster.local import open_cluster
 from tasa.db import Database
+from tasa.embedding.versions import ModelVersion
 from tasa.errors import TasaError
 from tasa.progress import track
 from tasa.store.embeddings import Blocks, Embeddings, Publication
 from tasa.store.events import Events
+from tasa.store.home import Home
 from tasa.trails.build import Selection, read_shard, shards
 
-if TYPE_CHECKING:
-    from tasa.embedding.embedder import Embedder
-
-_SHIFT_SAMPLE = 1_000
+_SHIFT_SAMPLE = 200
 
 
 def cut_off(as_of: int | None, events: Events, published: Publication | None) -> int:
@@ -39,7 +38,7 @@ def cut_off(as_of: int | None, events: Events, published: Publication | None) ->
 
 
 def publish_run(
-    db: Database, events: Events, table: Embeddings, load: Callable[[], Embedder], draft: Publication, *, full: bool
+    model: ModelVersion, events: Events, table: Embeddings, draft: Publication, *, full: bool
 ) -> Publication:
     """`draft` names the model and T. Must be called under the write lock. Returns what was published."""
     last = table.publication
@@ -48,17 +47,24 @@ def publish_run(
     unseen = {"last_batch": -1, "last_as_of": 0, "until": draft.as_of}
     if last is not None and comparable:
         unseen |= {"last_batch": last.events_batch, "last_as_of": last.as_of}
-    events.attach(db)
-    users = None if full else db.table("changed_users", **unseen)["user_id"].combine_chunks()
     statistics: dict[str, Any] = {"full": full, "users": 0, "new_events": 0, "unknown_events": 0, "trending": []}
     run = last.run + 1 if last else 1
     files = []
-    if users is None or len(users):
-        embedder = load()
-        embedder.vocabulary.attach(db)
-        statistics |= db.row("unknown_activities", **unseen, min_users=embedder.card.recipe.min_users)
-        earlier = table if last and last.space == draft.space else None
-        files = table.write(_blocks(db, embedder, Selection(until=draft.as_of, users=users), earlier, statistics), run)
+    with Home(model.settings.home).scratch() as scratch, Database(scratch) as db:
+        events.attach(db)
+        users = None if full else db.table("changed_users", **unseen)["user_id"].combine_chunks()
+        if users is None or len(users):
+            model.embedder.vocabulary.attach(db)
+            statistics |= db.row("unknown_activities", **unseen, min_users=model.embedder.card.recipe.min_users)
+            selection = Selection(until=draft.as_of, users=users)
+            ranges = shards(db, selection)
+            with open_cluster(model.settings, scratch) as cluster:
+                results = cluster.map(_embed_shard, db, ranges, model, selection, run)
+                for written, count, sample in track(results, "Embedding", len(ranges)):
+                    if last and last.space == draft.space and not files:
+                        statistics["shift"] = _shift(table, sample)
+                    files += written
+                    statistics["users"] += count
     statistics["unknown_rate"] = statistics["unknown_events"] / max(1, statistics["new_events"])
     publication = replace(
         draft,
@@ -73,23 +79,20 @@ def publish_run(
     return publication
 
 
-def _blocks(
-    db: Database, embedder: Embedder, selection: Selection, earlier: Embeddings | None, statistics: dict[str, Any]
-) -> Iterator[Blocks]:
-    ranges = shards(db, selection)
-    for shard in track(ranges, "Embedding", len(ranges)):
-        part = read_shard(db, embedder.vocabulary, selection, shard)
-        blocks = Blocks(part.users, part.buckets, embedder.encode(part.trails), part.trails.last_time)
-        if earlier is not None and not statistics["users"]:
-            statistics["shift"] = _shift(earlier, blocks)
-        statistics["users"] += len(part.users)
-        yield blocks
+def _embed_shard(
+    db: Database, shard: range, model: ModelVersion, selection: Selection, run: int
+) -> tuple[list[Path], int, Blocks]:
+    """The files that it wrote, which nobody sees unless they are committed; how many users; and the first few."""
+    part = read_shard(db, model.embedder.vocabulary, selection, shard)
+    columns = (part.users, part.buckets, model.embedder.encode(part.trails), part.trails.last_time)
+    files = Embeddings(Home(model.settings.home)).write(Blocks(*columns), run)
+    return files, len(part.users), Blocks(*(column[:_SHIFT_SAMPLE] for column in columns))
 
 
 def _shift(earlier: Embeddings, new: Blocks) -> float | None:
     """The mean cosine distance between the old and the new stored blocks of a sample of the users just embedded."""
-    old = earlier.read(new.users[:_SHIFT_SAMPLE])
-    after = new.blocks[pc.index_in(old.users, new.users[:_SHIFT_SAMPLE].cast(pa.string())).to_numpy()]
+    old = earlier.read(new.users)
+    after = new.blocks[pc.index_in(old.users, new.users).to_numpy()]
     norms = np.linalg.norm(old.blocks, axis=1) * np.linalg.norm(after, axis=1)
     cosines = (old.blocks * after).sum(axis=1)[norms > 0] / norms[norms > 0]
     return max(0.0, float(1 - cosines.mean())) if len(cosines) else None

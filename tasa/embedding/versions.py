@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
 from tasa.config import Settings
 from tasa.embedding.card import Card
@@ -13,6 +15,21 @@ from tasa.store.models import keep_model, model_folder
 
 if TYPE_CHECKING:
     from tasa.embedding.embedder import Embedder
+
+
+@dataclass
+class ModelVersion:
+    """Loads the model when it is first needed. Sent to a worker, it loads there, from its safetensors."""
+
+    settings: Settings
+    version: int
+
+    @cached_property
+    def embedder(self) -> Embedder:
+        return load_embedder(self.settings, self.version)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return ModelVersion, (self.settings, self.version)
 
 
 def load_embedder(settings: Settings, version: int) -> Embedder:

@@ -3,20 +3,17 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from tasa import clock
 from tasa.config import Settings
-from tasa.db import Database
 from tasa.embedding.run import cut_off, publish_run
-from tasa.embedding.versions import load_embedder
+from tasa.embedding.versions import ModelVersion
 from tasa.errors import TasaError
 from tasa.store.embeddings import Embeddings, Publication
 from tasa.store.events import Events
 from tasa.store.home import Home
-
-if TYPE_CHECKING:
-    from tasa.embedding.embedder import Embedder
+from tasa.store.retry import outlasting_other_writers
 
 _ROLLBACK_DEPTH = 20
 
@@ -37,20 +34,19 @@ class EmbedSummary:
         return EmbedSummary(True, message, publication.model_version, publication.space, as_of, statistics)
 
 
+@outlasting_other_writers
 def embed(settings: Settings, as_of: int | None = None, *, full: bool = False) -> EmbedSummary:
     """Embed the new and changed users with the champion, or with `full` everyone."""
     home = Home(settings.home)
-    with home.lock(), home.scratch() as scratch, Database(scratch) as db:
+    with home.lock():
         events, table = Events(home), Embeddings(home)
         last = table.published
         until = cut_off(as_of, events, last)
         if as_of is not None and as_of < last.as_of:
             message = f"{too_early(as_of, last)} `tasa export embeddings --as-of` reads the past."
             return EmbedSummary(False, message, last.model_version, last.space, clock.iso(last.as_of))
-        draft = replace(last, as_of=until)
-        published = publish_run(
-            db, events, table, lambda: load_embedder(settings, last.model_version), draft, full=full
-        )
+        model = ModelVersion(settings, last.model_version)
+        published = publish_run(model, events, table, replace(last, as_of=until), full=full)
     record_publication(settings, published)
     return EmbedSummary.of(published)
 
@@ -64,30 +60,29 @@ def rollback(settings: Settings) -> EmbedSummary:
             raise TasaError(f"There is no champion before version {last.model_version} to roll back to.")
         *earlier, version = last.earlier_champions
         reason = f"Rolled back from version {last.model_version}."
-        published = publish_model(home, load_embedder(settings, version), version, None, reason, earlier)
+        published = publish_model(settings, version, None, reason, earlier)
     record_publication(settings, published)
     return EmbedSummary.of(published, f"{reason} " + "The space changed with it. " * (published.space != last.space))
 
 
 def publish_model(
-    home: Home, embedder: Embedder, version: int, as_of: int | None, reason: str, earlier_champions: list[int]
+    settings: Settings, version: int, as_of: int | None, reason: str, earlier_champions: list[int]
 ) -> Publication:
     """Re-embed everyone from the events as they stand now. Must be called under the write lock."""
-    events, table = Events(home), Embeddings(home)
-    card = embedder.card
+    home, model = Home(settings.home), ModelVersion(settings, version)
+    events, table, card = Events(home), Embeddings(home), model.embedder.card
     draft = Publication(
         model_version=version,
         model_name=card.recipe.name,
         space=card.space,
-        stored_dimensions=embedder.stored_dimensions,
+        stored_dimensions=model.embedder.stored_dimensions,
         idle=card.idle,
         trained_until=card.recipe.until,
         as_of=cut_off(as_of, events, table.publication),
         reason=reason,
         earlier_champions=earlier_champions[-_ROLLBACK_DEPTH:],
     )
-    with home.scratch() as scratch, Database(scratch) as db:
-        return publish_run(db, events, table, lambda: embedder, draft, full=True)
+    return publish_run(model, events, table, draft, full=True)
 
 
 def record_publication(settings: Settings, publication: Publication) -> None:

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from tasa import clock
+from tasa.cluster.local import open_cluster
 from tasa.config import Settings
 from tasa.db import Database
 from tasa.embedding.embedder import Embedder
@@ -21,11 +22,11 @@ from tasa.evaluation.lift import measure_lift
 from tasa.evaluation.problems import Problem, Problems, gather_problems
 from tasa.progress import log, track
 from tasa.reporting.report import write_report
-from tasa.store.delta import outlasting_erasure
 from tasa.store.embeddings import Embeddings
 from tasa.store.events import Events
 from tasa.store.files import write_json
 from tasa.store.home import Home
+from tasa.store.retry import outlasting_other_writers
 from tasa.training.fitting import fit_embedder, gather
 from tasa.training.tracking import Tracker, best_effort
 
@@ -48,7 +49,7 @@ class EvaluationSummary:
             raise TasaError("\n".join(self.refused))
 
 
-@outlasting_erasure
+@outlasting_other_writers
 def evaluate(settings: Settings) -> EvaluationSummary:
     """Tasks that cannot be scored are reported, not raised."""
     home = Home(settings.home)
@@ -58,7 +59,7 @@ def evaluate(settings: Settings) -> EvaluationSummary:
         events.attach(db)
         found = gather_problems(db, settings.evaluation, published.as_of, events.state.newest or 0)
         champion = load_embedder(settings, published.model_version)
-        blind = _blind_to_the_labels(db, champion, found.first_test_time, scratch)
+        blind = _blind_to_the_labels(settings, db, champion, found.first_test_time, scratch)
         tasks = [
             _score(db, champion if problem.task.times is None else blind, problem)
             for problem in track(found.problems, "Evaluating", len(found.problems))
@@ -89,13 +90,16 @@ def evaluate(settings: Settings) -> EvaluationSummary:
     return summary
 
 
-def _blind_to_the_labels(db: Database, champion: Embedder, first_test_time: int | None, scratch: Path) -> Embedder:
+def _blind_to_the_labels(
+    settings: Settings, db: Database, champion: Embedder, first_test_time: int | None, scratch: Path
+) -> Embedder:
     """The champion, or its settings fitted once more from scratch if it saw the period that it is to be scored on."""
     if first_test_time is None or champion.card.recipe.until <= first_test_time:
         return champion
     log.info("Fitting the champion's settings again on the events before %s", clock.iso(first_test_time))
     recipe = replace(champion.card.recipe, until=first_test_time)
-    return fit_embedder(recipe, gather(db, recipe, scratch))
+    with open_cluster(settings, scratch) as cluster:
+        return fit_embedder(recipe, gather(db, recipe, scratch, cluster))
 
 
 def _score(db: Database, embedder: Embedder, problem: Problem) -> dict[str, Any]:

@@ -19,13 +19,13 @@ from tasa.reading.table import ROW
 from tasa.serving.client import Client, past_instant
 from tasa.serving.edition import Edition
 from tasa.serving.output import check_output, write_frames
-from tasa.store.delta import outlasting_erasure
 from tasa.store.events import Events
 from tasa.store.home import Home
+from tasa.store.retry import outlasting_other_writers
 from tasa.trails.build import Selection, read_trails, shards
 
 
-@outlasting_erasure
+@outlasting_other_writers
 def export_embeddings(
     settings: Settings,
     out: Path,
@@ -63,7 +63,7 @@ def _recomputed(edition: Edition, as_of: int, wide: bool) -> Iterator[pl.DataFra
             yield frame.with_columns(trained_later=as_of < published.trained_until)
 
 
-@outlasting_erasure
+@outlasting_other_writers
 def export_events(settings: Settings, out: Path) -> int:
     """What was understood. The rarer attributes are left out if no event has them."""
     check_output(out)

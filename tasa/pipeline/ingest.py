@@ -25,6 +25,7 @@ from tasa.serving.output import write_frames
 from tasa.store.events import Events
 from tasa.store.forgotten import Forgotten
 from tasa.store.home import Home
+from tasa.store.retry import outlasting_other_writers
 from tasa.store.sources import SourceMemory
 
 _KEPT_REPORTS = 30
@@ -61,6 +62,7 @@ def describe_refused(refused: Sequence[str]) -> str:
     return "\n".join([f"{count} refused and not stored:", *refused[:_NAMED_FILES], *more])
 
 
+@outlasting_other_writers
 def ingest(
     settings: Settings,
     files: Sequence[str] = (),
@@ -73,6 +75,7 @@ def ingest(
     """
     home = Home(settings.home)
     with home.lock(), home.scratch() as scratch, Database(scratch) as db:
+        home.place_tables(settings.tables)
         events = Events(home)
         feeds = _feeds(settings, home, events, files, flags or {}, replace)
         stager = Stager(scratch, clock.now() + DAY, Forgotten.load(home))

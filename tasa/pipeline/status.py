@@ -8,16 +8,16 @@ from tasa import clock
 from tasa.config import Settings
 from tasa.errors import TasaError
 from tasa.models.trails import SECOND
-from tasa.store.delta import outlasting_erasure
 from tasa.store.embeddings import Embeddings
 from tasa.store.events import Events
 from tasa.store.files import read_json
 from tasa.store.home import Home
+from tasa.store.retry import outlasting_other_writers
 
 _HOUR = 3600 * SECOND
 
 
-@outlasting_erasure
+@outlasting_other_writers
 def status(settings: Settings, runs: int = 7) -> dict[str, Any]:
     home = Home(settings.home)
     events, table = Events(home), Embeddings(home)

@@ -7,6 +7,7 @@ from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
 from tasa import clock
+from tasa.cluster.local import open_cluster
 from tasa.config import Settings
 from tasa.db import Database
 from tasa.embedding.card import Card, Recipe
@@ -17,11 +18,11 @@ from tasa.errors import TasaError
 from tasa.evaluation.reconstruction import reconstruction_accuracy
 from tasa.models import DEFAULT_MODEL, model_class
 from tasa.pipeline.embed import EmbedSummary, publish_model, record_publication, too_early
-from tasa.store.delta import outlasting_erasure
 from tasa.store.embeddings import Embeddings, Publication
 from tasa.store.events import Events
 from tasa.store.home import Home
 from tasa.store.models import keep_model, model_folder
+from tasa.store.retry import outlasting_other_writers
 from tasa.training.alignment import align
 from tasa.training.attempt import Attempt
 from tasa.training.fitting import fit_embedder, gather
@@ -51,7 +52,7 @@ def recipe_for(settings: Settings, until: int, published: Publication | None = N
     return Recipe(name, options, vocabulary.size, vocabulary.min_users, window, until, vocabulary.min_events)
 
 
-@outlasting_erasure
+@outlasting_other_writers
 def train(
     settings: Settings, as_of: int | None = None, *, fresh: bool = False, new_space: bool = False
 ) -> TrainSummary:
@@ -82,7 +83,7 @@ def train(
                     tracker.finish(str(attempt.run_id), "FAILED")
                 raise
             card, version = candidate.card, _register(home, tracker, candidate, scratch, champion)
-            verdict, published = _promote(home, candidate, version, verdict, as_of, champion)
+            verdict, published = _promote(settings, version, verdict, as_of, champion)
 
         summary = TrainSummary(
             version, recipe.name, card.space, verdict.promote, verdict.reason, clock.iso(recipe.until), verdict.metrics
@@ -146,11 +147,11 @@ def _candidate(
     unopposed: str,
 ) -> tuple[Embedder, Verdict]:
     run_id = str(attempt.run_id)
-    with Database(scratch) as db:
+    with Database(scratch) as db, open_cluster(settings, scratch) as cluster:
         events.attach(db)
-        material = gather(db, recipe, scratch)
+        material = gather(db, recipe, scratch, cluster)
         started = time.monotonic()
-        candidate = fit_embedder(recipe, material, None if fresh else rival, attempt)
+        candidate = fit_embedder(recipe, material, None if fresh else rival, attempt.checkpoint)
         seconds = time.monotonic() - started
         if rival and settings.training.align:
             candidate = align(db, candidate, rival)
@@ -180,11 +181,12 @@ def _register(home: Home, tracker: Tracker, candidate: Embedder, scratch: Path, 
 
 
 def _promote(
-    home: Home, candidate: Embedder, version: int, verdict: Verdict, as_of: int | None, champion: int | None
+    settings: Settings, version: int, verdict: Verdict, as_of: int | None, champion: int | None
 ) -> tuple[Verdict, Publication | None]:
     """The only part of training that holds up other writers, who may have published since it began."""
     if not verdict.promote:
         return verdict, None
+    home = Home(settings.home)
     with home.lock():
         last = Embeddings(home).publication
         if last and as_of is not None and as_of < last.as_of:
@@ -192,7 +194,7 @@ def _promote(
         if last and last.model_version != champion:
             return replace(verdict, promote=False, reason="The champion was rolled back during training."), None
         earlier = [*last.earlier_champions, last.model_version] if last else []
-        return verdict, publish_model(home, candidate, version, as_of, verdict.reason, earlier)
+        return verdict, publish_model(settings, version, as_of, verdict.reason, earlier)
 
 
 def _record_verdict(tracker: Tracker, card: Card, summary: TrainSummary) -> None:

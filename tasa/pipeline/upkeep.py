@@ -15,6 +15,7 @@ from tasa.store.events import Events
 from tasa.store.forgotten import Forgotten
 from tasa.store.home import Home
 from tasa.store.models import drop_models
+from tasa.store.retry import outlasting_other_writers
 
 _KEEP_OLD_FILES_HOURS = 48  # longer than any reader or training run holds on to a version
 _KEPT_CHAMPIONS = 3
@@ -26,6 +27,7 @@ class ForgetSummary:
     events: int
 
 
+@outlasting_other_writers
 def forget(settings: Settings, users: Iterable[str | None]) -> ForgetSummary:
     """Erase users from both tables and all their history, and turn their events away from now on."""
     home = Home(settings.home)
@@ -52,6 +54,7 @@ def expire(settings: Settings) -> int:
         return 0 if events.state.newest is None else events.delete_before(events.state.newest - int(days * DAY))
 
 
+@outlasting_other_writers
 def tidy(settings: Settings) -> dict[str, bool]:
     """Compact each table if it has grown ragged, and delete the files of old versions. Says which were compacted."""
     home = Home(settings.home)

@@ -10,6 +10,8 @@ from typing import IO, cast
 
 import chardet
 
+from tasa.store.locations import is_remote
+
 _ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"]
 _BLOCK = 1 << 16
 
@@ -17,7 +19,7 @@ _BLOCK = 1 << 16
 def open_bytes(path: Path) -> IO[bytes]:
     with path.open("rb") as file:
         gzipped = file.read(2) == b"\x1f\x8b"
-    return cast("IO[bytes]", gzip.open(path)) if gzipped else path.open("rb")  # noqa: SIM115
+    return cast("IO[bytes]", gzip.open(path.open("rb") if is_remote(path) else path)) if gzipped else path.open("rb")  # noqa: SIM115
 
 
 def encoding_of(path: Path) -> str:

@@ -21,7 +21,7 @@ from tasa.reading.table import Table
 from tasa.reading.times import parse_instant
 from tasa.serving.edition import Edition
 from tasa.serving.frames import Frame, append_columns, is_pandas, to_polars
-from tasa.store.delta import outlasting_erasure
+from tasa.store.retry import outlasting_other_writers
 
 if TYPE_CHECKING:
     from tasa.serving.segments import Segments
@@ -53,7 +53,7 @@ class Client:
         """The space that the vectors are in now. Store it with a model that is fitted on them."""
         return self.edition().published.space
 
-    @outlasting_erasure
+    @outlasting_other_writers
     def get(self, users: Users, as_of: Time | None = None, *, wide: bool = False) -> Frame:
         """One row for each id, in the order asked. With `as_of`, the vectors as they stood then."""
         edition, ids = self.edition(), pl.Series(user_ids(users), dtype=pl.String)
@@ -63,7 +63,7 @@ class Client:
             answer = _past(edition, ids, np.full(len(ids), past_instant(as_of, edition)), wide)
         return answer.to_pandas() if is_pandas(users) else answer
 
-    @outlasting_erasure
+    @outlasting_other_writers
     def join(
         self,
         frame: Frame,
@@ -96,7 +96,7 @@ class Client:
         answer = vectors.frame(users, edition.published.model_version, wide=wide)
         return answer.to_pandas() if is_pandas(events) else answer
 
-    @outlasting_erasure
+    @outlasting_other_writers
     def similar(self, users: Users, k: int = 10) -> Frame:
         """The `k` users nearest to one user or to a seed audience, by cosine. The seeds are left out."""
         found, similarities = self.edition().similar(user_ids(users), k)
@@ -116,14 +116,14 @@ class Client:
         rows, similarities = Neighbours(vectors).search(vectors[row], k + 1)
         return pl.DataFrame({"activity": names[rows], "similarity": similarities}).filter(rows != row).head(k)
 
-    @outlasting_erasure
+    @outlasting_other_writers
     def segments(self, k: int = 8) -> Segments:
         """`.summary` describes each segment, and `.members` says who is in which."""
         from tasa.serving.segments import find_segments
 
         return find_segments(self.edition(), k)
 
-    @outlasting_erasure
+    @outlasting_other_writers
     def trail(self, user: str | int, limit: int = 100) -> pl.DataFrame:
         """A user's newest stored events, newest first."""
         with self.edition().events() as db:

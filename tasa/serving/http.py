@@ -26,9 +26,9 @@ from tasa.serving.client import Client
 from tasa.serving.edition import Edition
 from tasa.serving.frames import to_polars
 from tasa.serving.guard import Guard
-from tasa.store.delta import outlasting_erasure
 from tasa.store.embeddings import Publication
 from tasa.store.home import Home
+from tasa.store.retry import outlasting_other_writers
 
 _STATUS = {NothingPublished: 503, DamagedModel: 503, SpaceChanged: 409, NotFound: 404}
 _QUICK_LOOKUP = 100  # this many are answered from memory in less time than handing them to a thread takes
@@ -66,7 +66,7 @@ def _add_reads(app: FastAPI, client: Client) -> None:
         if any((size if isinstance(size, int) else len(size)) > limit for size in sizes):
             raise HTTPException(413, f"A request may hold or ask for at most {limit:,} rows.")
 
-    @outlasting_erasure
+    @outlasting_other_writers
     def answer(space: str | None, read: Callable[[Client], pl.DataFrame | list[dict[str, Any]]]) -> Response:
         fixed = client.pinned(space)
         rows = read(fixed)

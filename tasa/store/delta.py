@@ -7,56 +7,42 @@ as statistics or as the text of a predicate, where erasure could not reach them.
 from __future__ import annotations
 
 import json
-import os
+import math
 import time
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import wraps
+from functools import cached_property
 from itertools import chain, takewhile
 from pathlib import Path
-from typing import Any, ParamSpec, TypeVar
+from typing import Any
 
-import duckdb
 import pyarrow as pa
 import pyarrow.parquet as pq
 from deltalake import CommitProperties, DeltaTable
+from deltalake.exceptions import CommitFailedError
 from deltalake.transaction import AddAction, RemoveAction
 
 from tasa.store.files import flush
+from tasa.store.locations import is_remote
 
 _NOTE = "tasa"
 
 FILE_BYTES = 128 << 20
 
 Rows = Iterable[pa.RecordBatch | pa.Table]
-P = ParamSpec("P")
-T = TypeVar("T")
-
-
-def outlasting_erasure(work: Callable[P, T]) -> Callable[P, T]:
-    """Erasure deletes files at once, even under a reader. Work that takes its own snapshot then starts again."""
-
-    @wraps(work)
-    def retrying(*args: P.args, **kwargs: P.kwargs) -> T:
-        for _ in range(4):
-            try:
-                return work(*args, **kwargs)
-            except (FileNotFoundError, duckdb.IOException) as error:
-                if ".parquet" not in str(error):
-                    raise
-        return work(*args, **kwargs)
-
-    return retrying
 
 
 class Snapshot:
-    """Commits must be made under the home's write lock, from a snapshot that was taken under it."""
+    """Writers take the home's write lock, and then their snapshot. A commit on one that is out of date fails."""
 
     def __init__(self, folder: Path, schema: pa.Schema, row_group: int) -> None:
         self._row_group = row_group
         self.folder = folder
         self.schema = schema
-        self._table = DeltaTable(folder.as_uri()) if any(folder.glob("_delta_log/*.json")) else None
+        self._remote = is_remote(folder)
+        self._uri = str(folder) if self._remote else folder.as_uri()
+        self._looked_at = time.monotonic()
+        self._table = DeltaTable(self._uri) if any(folder.glob("_delta_log/*.json")) else None
         self.version = self._table.version() if self._table else -1
         self.files: list[Path] = []
         self.rows = 0
@@ -70,33 +56,44 @@ class Snapshot:
     def notes(self) -> Iterator[dict[str, Any] | None]:
         """The notes of this version and of earlier ones, newest first."""
         # The library's own history() comes back empty if the path holds a # or a ?.
-        commits = (self.folder / "_delta_log" / f"{version:020}.json" for version in range(self.version, -1, -1))
+        commits = map(self._commit_file, range(self.version, -1, -1))
         for commit in takewhile(lambda path: path.exists(), commits):
             for action in map(json.loads, commit.read_bytes().splitlines()):
                 if _NOTE in action.get("commitInfo", {}):
                     yield json.loads(action["commitInfo"][_NOTE])
 
     def is_current(self) -> bool:
-        """Whether nothing has been committed since. This costs two looks at the file system."""
-        log = f"{self.folder}/_delta_log"
-        still_there = self.version < 0 or os.access(f"{log}/{self.version:020}.json", os.F_OK)
-        return still_there and not os.access(f"{log}/{self.version + 1:020}.json", os.F_OK)
+        """Whether nothing has been committed since: two looks at the log, made at most once a second on S3."""
+        if self._remote and time.monotonic() - self._looked_at < 1:
+            return True
+        this, following = self._this_and_next
+        is_current = (self.version < 0 or this.exists()) and not following.exists()
+        self._looked_at = time.monotonic() if is_current else -math.inf
+        return is_current
+
+    @cached_property
+    def _this_and_next(self) -> tuple[Path, Path]:
+        return self._commit_file(self.version), self._commit_file(self.version + 1)
+
+    def _commit_file(self, version: int) -> Path:
+        return self.folder / "_delta_log" / f"{version:020}.json"
 
     def write(self, rows: Rows) -> list[Path]:
         """Put rows into new files, which no reader sees until they are committed."""
-        self.folder.mkdir(parents=True, exist_ok=True)
+        self._make_folder()
         texts = [field.name for field in self.schema if field.type == pa.string()]
         written: list[Path] = []
         batches = (batch for batch in rows if len(batch))
         try:
             for first in batches:
                 written.append(path := self.folder / f"{uuid.uuid4().hex}.parquet")
-                with pq.ParquetWriter(path, self.schema, use_dictionary=texts) as writer:
+                with path.open("wb") as file, pq.ParquetWriter(file, self.schema, use_dictionary=texts) as writer:
                     for batch in chain([first], batches):
                         writer.write(batch.select(self.schema.names).cast(self.schema), self._row_group)
-                        if path.stat().st_size >= FILE_BYTES:
+                        if file.tell() >= FILE_BYTES:
                             break
-                flush(path)
+                if not self._remote:
+                    flush(path)
         except BaseException:
             for path in written:
                 path.unlink(missing_ok=True)
@@ -104,21 +101,23 @@ class Snapshot:
         return written
 
     def commit(self, note: dict[str, Any], add: Sequence[Path] = (), remove: Sequence[Path] = ()) -> None:
-        self.folder.mkdir(parents=True, exist_ok=True)
-        table = self._table or DeltaTable.create(self.folder.as_uri(), self.schema, mode="ignore")
+        self._make_folder()
+        table = self._table or DeltaTable.create(self._uri, self.schema, mode="ignore")
         now = time.time_ns() // 1_000_000
         actions: list[AddAction | RemoveAction] = [RemoveAction(path.name, True, now) for path in remove]
         for path in add:
-            statistics = json.dumps({"numRecords": pq.read_metadata(path).num_rows})
+            with open_parquet(path) as file:
+                statistics = json.dumps({"numRecords": file.metadata.num_rows})
             actions.append(AddAction(path.name, path.stat().st_size, {}, now, True, statistics))
-        properties = CommitProperties(custom_metadata={_NOTE: json.dumps(note)})
-        table.create_write_transaction(actions, "append", self.schema, commit_properties=properties)
+        if table.version() > max(self.version, 0):
+            raise CommitFailedError("another writer made the first commit")
+        table.create_write_transaction(actions, "append", self.schema, commit_properties=_carrying(note))
 
     def without(self, unwanted: Callable[[pa.Table], Any], column: str) -> tuple[list[Path], list[Path], int]:
         """Files to add and to remove so that the rows `unwanted` marks are gone, and how many those are."""
         add, remove, dropped = [], [], 0
         for path in self.files:
-            with pq.ParquetFile(path) as file:
+            with open_parquet(path) as file:
                 if count := unwanted(file.read([column])).to_numpy().sum():
                     groups = (file.read_row_group(group) for group in range(file.num_row_groups))
                     add += self.write(rows.filter(~unwanted(rows).to_numpy()) for rows in groups)
@@ -132,7 +131,20 @@ class Snapshot:
             for path in self.folder.glob("*.parquet"):
                 path.unlink()
             return
-        properties = CommitProperties(custom_metadata={_NOTE: json.dumps(self.note)})
+        properties = _carrying(self.note)
         self._table.vacuum(
             keep_hours, dry_run=False, enforce_retention_duration=False, full=True, commit_properties=properties
         )
+
+    def _make_folder(self) -> None:
+        if not self._remote:
+            self.folder.mkdir(parents=True, exist_ok=True)
+
+
+def open_parquet(path: Path) -> pq.ParquetFile:
+    return pq.ParquetFile(path.open("rb") if is_remote(path) else path)
+
+
+def _carrying(note: dict[str, Any] | None) -> CommitProperties:
+    """The library would otherwise rebase the commit, whose rows and note were worked out from the older version."""
+    return CommitProperties(custom_metadata={_NOTE: json.dumps(note)}, max_commit_retries=0)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from itertools import groupby, islice
@@ -13,12 +13,11 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
 from tasa.errors import NothingPublished
 from tasa.models.idle import IdleCurves
 from tasa.models.trails import Array
-from tasa.store.delta import Snapshot
+from tasa.store.delta import Snapshot, open_parquet
 from tasa.store.events import TIME
 from tasa.store.home import Home
 
@@ -128,8 +127,8 @@ class Embeddings:
         table = pa.concat_tables([SCHEMA.empty_table(), *self._current_rows(users)])
         return Blocks.from_table(table, self.published.stored_dimensions)
 
-    def write(self, parts: Iterable[Blocks], run: int) -> list[Path]:
-        return self._snapshot.write(part.to_table(run) for part in parts)
+    def write(self, blocks: Blocks, run: int) -> list[Path]:
+        return self._snapshot.write([blocks.to_table(run)])
 
     def publish(self, publication: Publication, files: list[Path], *, full: bool) -> None:
         appends = 0 if full else self.published.appends + bool(files)
@@ -150,7 +149,7 @@ class Embeddings:
     @cached_property
     def _keys(self) -> pl.DataFrame:
         columns = ["user_id", "run"]
-        parts = (pq.ParquetFile(path).read(columns) for path in self._snapshot.files)
+        parts = (open_parquet(path).read(columns) for path in self._snapshot.files)
         return pl.DataFrame(pa.concat_tables([SCHEMA.empty_table().select(columns), *parts])).with_row_index()
 
     def _current_rows(self, users: pa.Array | None) -> Iterator[pa.Table]:
@@ -164,7 +163,7 @@ class Embeddings:
         wanted[keys["index"].to_numpy()] = True
         start = 0
         for path in self._snapshot.files:
-            with pq.ParquetFile(path) as file:
+            with open_parquet(path) as file:
                 for group in range(file.num_row_groups):
                     keep = wanted[start : start + file.metadata.row_group(group).num_rows]
                     start += len(keep)

@@ -14,6 +14,7 @@ from filelock import FileLock, Timeout
 from tasa.errors import TasaError
 from tasa.progress import log
 from tasa.store.files import read_json, write_json, write_private
+from tasa.store.locations import locate
 
 FORMAT = 1
 
@@ -21,8 +22,6 @@ FORMAT = 1
 class Home:
     def __init__(self, root: str | Path) -> None:
         self.root = Path(root).absolute()
-        self.events = self.root / "events"
-        self.embeddings = self.root / "embeddings"
         self.models = self.root / "models"
         self.sources = self.root / "sources"
         self.forgotten = self.root / "forgotten.json"
@@ -34,12 +33,33 @@ class Home:
         self.airflow = self.root / "airflow"
         self._format = self.root / "format.json"
         self._scratch = self.root / "scratch"
-        found = read_json(self._format, {"format": FORMAT})["format"]
-        if found > FORMAT:
+        marker = read_json(self._format, {"format": FORMAT})
+        if (found := marker["format"]) > FORMAT:
             raise TasaError(
                 f"{self.root} was written in format {found} by a newer tasa; this one reads up to {FORMAT}. "
                 "Upgrade tasa."
             )
+        self._tables: str | None = marker.get("tables")
+
+    @property
+    def events(self) -> Path:
+        return locate(self._tables or str(self.root)) / "events"
+
+    @property
+    def embeddings(self) -> Path:
+        return self.events.with_name("embeddings")
+
+    def place_tables(self, location: str | None) -> None:
+        """The first ingest settles where the tables are. The home remembers it, so readers need no setting."""
+        self._tables = read_json(self._format, {}).get("tables")
+        if location in (None, self._tables):
+            return
+        if any(self.events.glob("_delta_log/*.json")):
+            raise TasaError(f"The tables of this home are in {self.events.parent}, so `tables` cannot be {location}.")
+        if any(locate(str(location)).glob("events/_delta_log/*.json")):
+            raise TasaError(f"{location} already holds the tables of another home. Set `tables` to a place of its own.")
+        write_json(self._format, {"format": FORMAT, "tables": location})
+        self._tables = location
 
     @contextmanager
     def lock(self, name: str = "write") -> Iterator[None]:

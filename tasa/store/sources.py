@@ -11,6 +11,7 @@ from tasa.config import DateOrder
 from tasa.store.events import EventsState
 from tasa.store.files import read_json, write_json
 from tasa.store.home import Home
+from tasa.store.locations import is_remote
 
 
 @dataclass
@@ -39,7 +40,9 @@ class SourceMemory:
 
     def digest(self, path: Path) -> str:
         """A hash of the file's content, which is read only if the file was touched since it was last seen."""
-        stat = path.stat()
+        stat: Any = path.stat()
+        if is_remote(path):
+            return f"{stat.as_info()['ETag']}-{stat.st_size}"  # S3 has hashed it already
         stamp = hashlib.sha256(repr((path, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)).encode()).hexdigest()
         if stamp not in self.digests:
             with path.open("rb") as file:

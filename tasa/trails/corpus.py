@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import fields
+from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from tasa.cluster.local import Cluster
 from tasa.db import Database
 from tasa.models.trails import Corpus, Trails
 from tasa.progress import track
@@ -19,15 +20,9 @@ _HELD_OUT_USERS = 10_000
 _HELD_OUT_EVENTS = 500_000
 
 
+@dataclass(frozen=True)
 class _Shards(Sequence[Trails]):
-    def __init__(self) -> None:
-        self.folders: list[Path] = []
-
-    def add(self, trails: Trails, parent: Path) -> None:
-        self.folders.append(folder := parent / f"shard-{len(self)}")
-        folder.mkdir(parents=True)
-        for column in fields(Trails):
-            np.save(folder / column.name, getattr(trails, column.name))
+    folders: list[Path]
 
     def __len__(self) -> int:
         return len(self.folders)
@@ -37,19 +32,30 @@ class _Shards(Sequence[Trails]):
         return Trails(*(np.asarray(np.load(folder / f"{column.name}.npy", "r")) for column in fields(Trails)))
 
 
-def build_corpus(db: Database, vocabulary: Vocabulary, since: int, until: int, folder: Path) -> Corpus:
-    selection = Selection(since, until)
-    training, held_out = _Shards(), []
+def build_corpus(db: Database, vocabulary: Vocabulary, selection: Selection, folder: Path, cluster: Cluster) -> Corpus:
     ranges = shards(db, selection)
-    for shard in track(ranges, "Building trails", len(ranges)):
-        part = read_shard(db, vocabulary, selection, shard)
-        is_held_out = part.buckets % HELD_OUT_STRIDE == 0
-        if len(ranges) == 1 and is_held_out.all():  # a handful of users: there is nobody to spare
-            is_held_out[:] = False
-        if not is_held_out.all():
-            training.add(part.trails.take(np.flatnonzero(~is_held_out)), folder)
+    training: list[Path] = []
+    held_out: list[Trails] = []
+    results = cluster.map(_build_shard, db, ranges, vocabulary, selection, folder, len(ranges) == 1)
+    for saved, spared in track(results, "Building trails", len(ranges)):
+        training += [saved] if saved else []
         if sum(len(trails.time) for trails in held_out) < _HELD_OUT_EVENTS:
-            held_out.append(part.trails.take(np.flatnonzero(is_held_out)))
+            held_out.append(spared)
     everyone = Trails.concatenate(held_out)
     count = min(_HELD_OUT_USERS, int(np.searchsorted(everyone.offsets[:-1], _HELD_OUT_EVENTS)))
-    return Corpus(training, everyone.take(np.arange(count)), until)
+    return Corpus(_Shards(training), everyone.take(np.arange(count)), selection.until)
+
+
+def _build_shard(
+    db: Database, shard: range, vocabulary: Vocabulary, selection: Selection, parent: Path, is_everyone: bool
+) -> tuple[Path | None, Trails]:
+    """The folder of the shard's training trails, if it has any, and its held-out trails."""
+    part = read_shard(db, vocabulary, selection, shard)
+    is_held_out = part.buckets % HELD_OUT_STRIDE == 0
+    if is_everyone and is_held_out.all():  # a handful of users: there is nobody to spare
+        is_held_out[:] = False
+    training, folder = part.trails.take(np.flatnonzero(~is_held_out)), parent / str(shard.start)
+    folder.mkdir(parents=True, exist_ok=True)
+    for column in fields(Trails):
+        np.save(folder / column.name, getattr(training, column.name))
+    return folder if len(training) else None, part.trails.take(np.flatnonzero(is_held_out))

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import json
 import shutil
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 
-from tasa.progress import log
 from tasa.store.files import read_json, replacing, write_json
 from tasa.training.loop import History, Tensors
 
@@ -22,7 +21,7 @@ class Attempt:
     def __init__(self, folder: Path, inputs: dict[str, Any]) -> None:
         self._folder = folder
         self._note = folder / "attempt.json"
-        self._checkpoint = folder / "checkpoint.safetensors"
+        self.checkpoint = CheckpointFile(folder / "checkpoint.safetensors")
         self._inputs = inputs
         note = read_json(self._note, {})
         self.run_id: str | None = note["run_id"] if note.get("inputs") == inputs else None
@@ -38,17 +37,21 @@ class Attempt:
         self._note.unlink(missing_ok=True)
         shutil.rmtree(self._folder, ignore_errors=True)
 
+
+@dataclass(frozen=True)
+class CheckpointFile:
+    path: Path
+
     def load(self) -> tuple[Tensors, History] | None:
         try:
-            with safe_open(self._checkpoint, "pt") as file:
+            with safe_open(self.path, "pt") as file:
                 history = History(**json.loads(file.metadata()["history"]))
                 tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
         except (FileNotFoundError, SafetensorError):
             return None
-        log.info("Resuming after epoch %d", len(history.train_loss))
         return tensors, history
 
     def save(self, tensors: Tensors, history: History) -> None:
         on_cpu = {name: tensor.cpu().contiguous().clone() for name, tensor in tensors.items()}
-        with replacing(self._checkpoint) as draft:
+        with replacing(self.path) as draft:
             draft.write_bytes(save(on_cpu, {"history": json.dumps(asdict(history))}))

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tasa import clock
+from tasa.cluster.local import LOCAL, Cluster
 from tasa.db import Database
 from tasa.embedding.card import Card, Recipe
 from tasa.embedding.embedder import Embedder
@@ -16,9 +17,10 @@ from tasa.models import model_class
 from tasa.models.base import Earlier
 from tasa.models.trails import Corpus
 from tasa.progress import log, progress
+from tasa.trails.build import Selection
 from tasa.trails.corpus import build_corpus
 from tasa.trails.vocabulary import Vocabulary
-from tasa.training.loop import Checkpoints, History, fit
+from tasa.training.loop import Checkpoints, Job
 
 
 @dataclass(frozen=True)
@@ -27,9 +29,10 @@ class Material:
 
     vocabulary: Vocabulary
     corpus: Corpus
+    cluster: Cluster = LOCAL
 
 
-def gather(db: Database, recipe: Recipe, folder: Path) -> Material:
+def gather(db: Database, recipe: Recipe, folder: Path, cluster: Cluster = LOCAL) -> Material:
     period = {"since": recipe.since, "until": recipe.until}
     floors = {"min_users": recipe.min_users, "min_events": recipe.min_events}
     with progress("Building the vocabulary"):
@@ -40,7 +43,8 @@ def gather(db: Database, recipe: Recipe, folder: Path) -> Material:
             f"There is nothing to learn from: before {clock.iso(recipe.until)}, no activity was done by "
             f"{recipe.min_users} or more users{often}. Add events, or lower `vocabulary.min_users`."
         )
-    return Material(vocabulary, build_corpus(db, vocabulary, **period, folder=folder / uuid.uuid4().hex))
+    corpus = build_corpus(db, vocabulary, Selection(recipe.since, recipe.until), folder / uuid.uuid4().hex, cluster)
+    return Material(vocabulary, corpus, cluster)
 
 
 def fit_embedder(
@@ -49,19 +53,10 @@ def fit_embedder(
     """A model in a space of its own."""
     vocabulary, options = material.vocabulary, recipe.options
     earlier = Earlier(start_from.model, *vocabulary.ids_in(start_from.vocabulary)) if start_from else None
-    with progress(f"Training {recipe.name}", options.epochs) as report:
-
-        def on_step(history: History) -> None:
-            report(history.epochs_done)
-
-        model, history = fit(
-            model_class(recipe.name),
-            vocabulary.sizes,
-            options,
-            material.corpus,
-            earlier=earlier,
-            checkpoints=checkpoints,
-            on_step=on_step,
+    job = Job(model_class(recipe.name), vocabulary.sizes, options, material.corpus, earlier, checkpoints)
+    with progress(f"Training {recipe.name}", 1) as report:
+        model, history = material.cluster.fit(
+            job, lambda so_far: report(max(so_far.epochs_done / options.epochs, so_far.steps / options.max_steps))
         )
     if not all(map(math.isfinite, history.train_loss)):
         raise TasaError(f"Training {recipe.name} diverged. Lower `model.learning_rate`.")

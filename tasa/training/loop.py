@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import logging
 import math
 import time
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Protocol
 
 import numpy as np
@@ -15,7 +16,10 @@ from torch import Tensor, nn
 from tasa.models.base import Earlier, Model
 from tasa.models.options import Options, Sizes
 from tasa.models.trails import Corpus
+from tasa.training.device import best_device, mixed_precision, prepared_ahead
+from tasa.training.team import ALONE, Team
 
+log = logging.getLogger("tasa")
 Tensors = dict[str, Tensor]
 _MAX_GRADIENT_NORM = 5.0
 
@@ -36,7 +40,7 @@ class History:
         return 0 if np.isnan(losses).all() else len(losses) - 1 - int(np.nanargmin(losses))
 
     def is_spent(self, options: Options) -> bool:
-        return self.steps >= options.max_steps or self.seconds >= 60 * (options.max_minutes or math.inf)
+        return self.steps >= options.max_steps or self.seconds > 60 * (options.max_minutes or math.inf)
 
 
 class Checkpoints(Protocol):
@@ -45,77 +49,88 @@ class Checkpoints(Protocol):
     def save(self, tensors: Tensors, history: History) -> None: ...
 
 
-def best_device() -> torch.device:
-    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+@dataclass(frozen=True)
+class Job:
+    kind: type[Model]
+    sizes: Sizes
+    options: Options
+    corpus: Corpus
+    earlier: Earlier | None = None
+    checkpoints: Checkpoints | None = None
+
+    def run(
+        self, on_step: Callable[[History], None] = lambda history: None, team: Team = ALONE
+    ) -> tuple[Model, History]:
+        """A run that resumes from a checkpoint ends with the weights of an undisturbed one."""
+        # A team shares out each batch, so that it takes the steps that one process would.
+        options = replace(self.options, batch_size=math.ceil(self.options.batch_size / team.size))
+        with torch.random.fork_rng():
+            torch.manual_seed(options.seed)
+            model = self.kind(self.sizes, options)
+            model.prepare(self.corpus, self.earlier)
+            model.to(best_device())
+            history = _descend(model, self.corpus, self.checkpoints, on_step, team)
+            torch.manual_seed(options.seed)
+            model.eval()
+            model.finish(self.corpus)
+        return model, history
 
 
 def fit(
-    kind: type[Model],
-    sizes: Sizes,
-    options: Options,
-    corpus: Corpus,
-    *,
-    earlier: Earlier | None = None,
-    checkpoints: Checkpoints | None = None,
-    on_step: Callable[[History], None] = lambda history: None,
+    kind: type[Model], sizes: Sizes, options: Options, corpus: Corpus, *, earlier: Earlier | None = None
 ) -> tuple[Model, History]:
-    """Train a new model. A run that resumes from a checkpoint ends with the weights of an undisturbed one."""
-    with torch.random.fork_rng():
-        torch.manual_seed(options.seed)
-        model = kind(sizes, options)
-        model.prepare(corpus, earlier)
-        model.to(best_device())
-        history = _descend(model, corpus, checkpoints, on_step)
-        torch.manual_seed(options.seed)
-        model.eval()
-        model.finish(corpus)
-    return model, history
+    """Train a new model in this process."""
+    return Job(kind, sizes, options, corpus, earlier).run()
 
 
 def _descend(
-    model: Model, corpus: Corpus, checkpoints: Checkpoints | None, on_step: Callable[[History], None]
+    model: Model, corpus: Corpus, checkpoints: Checkpoints | None, on_step: Callable[[History], None], team: Team
 ) -> History:
-    options = model.options
+    options, device = model.options, model.device
     optimiser = _Adam(model)
     history, best = History(), _copy(model.state_dict())
     if checkpoints and (saved := checkpoints.load()):
         tensors, history = saved
+        log.info("Resuming after epoch %d", len(history.train_loss))
         model.load_state_dict(_under("model", tensors))
         optimiser.load(_under("adam", tensors))
         best = _under("best", tensors)
+    objective = team.objective(model)
 
     for epoch in range(len(history.train_loss), options.epochs):
-        if history.is_spent(options) or history.epochs_since_best >= options.patience:
+        if not team.all(not history.is_spent(options) and history.epochs_since_best < options.patience):
             break
         model.train()
         losses = []
         started = time.monotonic() - history.seconds
-        for batch in _epoch(model, corpus, epoch):
-            losses.append(optimiser.step(model.loss(batch)))
+        batches = _epoch(model, corpus, epoch, team)
+        batches = prepared_ahead(batches) if device.type == "cuda" else batches
+        while team.all((batch := None if history.is_spent(options) else next(batches, None)) is not None):
+            with mixed_precision(device):
+                loss = objective(batch)
+            losses.append(optimiser.step(loss))
             history.steps += 1
             history.seconds = time.monotonic() - started
             history.epochs_done = epoch + min(1, len(losses) * epoch / max(1, history.steps - len(losses)))
             on_step(history)
-            if history.is_spent(options):
-                break
         if not losses:
             break
         history.train_loss.append(float(torch.stack(losses).mean()))
         history.held_out_loss.append(_held_out_loss(model, corpus))
         if history.epochs_since_best == 0:
             best = _copy(model.state_dict())
-        if checkpoints:
+        if checkpoints and team.leads:
             parts = {"model": model.state_dict(), "best": best, "adam": optimiser.state()}
             checkpoints.save({f"{part}/{k}": v for part, named in parts.items() for k, v in named.items()}, history)
     model.load_state_dict(best)
     return history
 
 
-def _epoch(model: Model, corpus: Corpus, epoch: int) -> Iterator[Any]:
+def _epoch(model: Model, corpus: Corpus, epoch: int, team: Team) -> Iterator[Any]:
     rng = np.random.default_rng([model.options.seed, epoch])
-    torch.manual_seed(int(rng.integers(2**31)))
+    torch.manual_seed(int(rng.integers(2**31)) + team.rank)
     for shard in rng.permutation(len(corpus.shards)):
-        yield from model.batches(corpus.shards[shard], corpus.end, rng)
+        yield from model.batches(team.share(corpus.shards[shard]), corpus.end, rng)
 
 
 @torch.no_grad()

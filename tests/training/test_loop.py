@@ -5,8 +5,9 @@ import torch
 from tasa.models.options import Options, Sizes
 from tasa.models.tasa import Tasa
 from tasa.models.trails import Corpus
-from tasa.training.attempt import Attempt
-from tasa.training.loop import fit
+from tasa.training.attempt import CheckpointFile
+from tasa.training.device import prepared_ahead
+from tasa.training.loop import Job
 from tests.models.test_tasa import EPOCH, trails_of
 
 
@@ -23,7 +24,7 @@ def train(data=None, checkpoints=None, on_step=lambda history: None, **options):
     chosen = Options(
         **{"dimensions": 12, "batch_size": 16, "epochs": 4, "negatives": 8, "learning_rate": 0.03, **options}
     )
-    return fit(Tasa, Sizes(12), chosen, data or corpus(), checkpoints=checkpoints, on_step=on_step)
+    return Job(Tasa, Sizes(12), chosen, data or corpus(), checkpoints=checkpoints).run(on_step)
 
 
 def same_weights(left, right):
@@ -61,8 +62,21 @@ def test_a_resumed_run_ends_as_an_undisturbed_one(tmp_path):
             raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
-        train(checkpoints=Attempt(tmp_path, {}), on_step=interrupt)
+        train(checkpoints=CheckpointFile(tmp_path / "checkpoint"), on_step=interrupt)
     steps = []
-    resumed, _ = train(checkpoints=Attempt(tmp_path, {}), on_step=lambda history: steps.append(history.steps))
+    resumed, _ = train(
+        checkpoints=CheckpointFile(tmp_path / "checkpoint"), on_step=lambda history: steps.append(history.steps)
+    )
     assert steps[0] == 17
     assert same_weights(resumed, train()[0])
+
+
+def test_batches_that_are_prepared_ahead_keep_their_order_and_their_errors():
+    def batches():
+        yield from range(3)
+        raise ValueError("no more")
+
+    ahead = prepared_ahead(batches())
+    assert [next(ahead) for _ in range(3)] == [0, 1, 2]
+    with pytest.raises(ValueError, match="no more"):
+        next(ahead)
