@@ -27,3 +27,8 @@ lint: $(INSTALLED)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+# The secrets of docker-compose.yaml.
+.env:
+	umask 077 && for name in POSTGRES_PASSWORD AIRFLOW_PASSWORD AIRFLOW_JWT_SECRET MLFLOW_PASSWORD MLFLOW_SECRET_KEY TASA_API_KEY; \
+	do echo "$$name=$$($(PYTHON) -c 'import secrets; print(secrets.token_hex(32))')"; done > $@

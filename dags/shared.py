@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import io
+import logging
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout
 from dataclasses import asdict
-from datetime import UTC, datetime, timedelta
+from datetime import timedelta
 from typing import TYPE_CHECKING, Any
 
-from airflow.sdk import Asset, Param, get_current_context, task
+from airflow.sdk import Asset, CronTriggerTimetable, Param, get_current_context, task
 from airflow.sdk.exceptions import AirflowFailException
 
 from tasa.errors import TasaError, TrackingFailed
@@ -19,12 +21,16 @@ if TYPE_CHECKING:
 CHAMPION = Asset("tasa_champion")
 
 DEFAULTS: dict[str, Any] = {
-    "start_date": datetime(2024, 1, 1, tzinfo=UTC),
     "catchup": False,
     "max_active_runs": 1,
     "tags": ["tasa"],
     "default_args": {"owner": "tasa", "retries": 2, "retry_delay": timedelta(minutes=2)},
 }
+
+
+def cron(expression: str) -> CronTriggerTimetable:
+    """In UTC. A newly installed DAG waits for its next time, and does not make up the last one."""
+    return CronTriggerTimetable(expression, timezone="UTC", run_immediately=timedelta(minutes=1))
 
 
 def optional_text(title: str, description: str, **schema: Any) -> Param:
@@ -55,24 +61,32 @@ def step() -> Iterator[Settings]:
     context = get_current_context()
     if unknown := sorted(set(context["dag_run"].conf or {}) - set(context["dag"].params)):
         raise AirflowFailException(f"Unknown parameters: {', '.join(unknown)}")  # Airflow would ignore them
+    # What a task prints reaches its log late, and the UI may fold it away. So it is logged instead.
+    printed = io.StringIO()
     try:
-        yield load_settings()
+        with redirect_stdout(printed):
+            yield load_settings()
     except TrackingFailed:
         raise
     except TasaError as error:
         raise AirflowFailException(str(error)) from None
+    finally:
+        if printed.getvalue():
+            logging.getLogger("tasa").info("\n%s", printed.getvalue())
 
 
 @task
 def ingest() -> dict[str, Any]:
     """Check each new file of each source with Great Expectations, and store the good ones."""
+    from tasa.cli import show
     from tasa.pipeline.ingest import ingest
 
     with step() as settings:
         if not settings.sources:
             print("tasa.yaml lists no sources, so the run works on the events that are already stored.")
             return {"refused": []}
-        return asdict(ingest(settings))
+        show.ingested(summary := ingest(settings))
+    return asdict(summary)
 
 
 @task

@@ -18,20 +18,22 @@ from typing import Any
 
 from airflow.sdk import DAG, task
 from airflow.sdk.exceptions import AirflowSkipException
-from tasa.dags.shared import DEFAULTS, as_of, as_of_param, stage_one, step, switch, tidy
+from tasa.dags.shared import DEFAULTS, as_of, as_of_param, cron, stage_one, step, switch, tidy
 
 from tasa.errors import NothingPublished
 
 
 @task
 def embed(params: dict[str, Any]) -> dict[str, Any]:
+    from tasa.cli import show
     from tasa.pipeline.embed import embed
 
     with step() as settings:
         try:
-            return asdict(embed(settings, as_of(params), full=params["full"]))
+            show.embedded(summary := embed(settings, as_of(params), full=params["full"]))
         except NothingPublished as error:
             raise AirflowSkipException(str(error)) from None
+    return asdict(summary)
 
 
 @task
@@ -45,7 +47,7 @@ def check_sources_alive() -> None:
 with DAG(
     "tasa_daily_embed",
     description="Ingest new events, and embed the users that they changed",
-    schedule="0 4 * * *",
+    schedule=cron("0 4 * * *"),
     doc_md=__doc__,
     params={"as_of": as_of_param(), "full": switch("Everyone", "Embed all users, not only those who changed.")},
     **DEFAULTS,

@@ -17,25 +17,26 @@ from __future__ import annotations
 from dataclasses import asdict
 from typing import Any
 
-from airflow.sdk import DAG, task
+from airflow.sdk import DAG, Param, task
 from airflow.sdk.exceptions import AirflowSkipException
-from tasa.dags.shared import CHAMPION, DEFAULTS, as_of, as_of_param, optional_text, stage_one, step, switch, tidy
+from tasa.dags.shared import CHAMPION, DEFAULTS, as_of, as_of_param, cron, stage_one, step, switch, tidy
 
 from tasa.models import MODELS
+
+_UNCHANGED = "as configured"
 
 
 @task
 def train(params: dict[str, Any]) -> dict[str, Any]:
+    from tasa.cli import show
     from tasa.config import changed
     from tasa.pipeline import train, upkeep
 
     with step() as settings:
-        settings = changed(settings, model={"name": params["model"]} if params["model"] else None)
+        settings = changed(settings, model={"name": params["model"]} if params["model"] != _UNCHANGED else None)
         upkeep.expire(settings)
         summary = train.train(settings, as_of(params), fresh=params["fresh"])
-    print(
-        f"Version {summary.version} {'is the champion' if summary.promoted else 'was not promoted'}. {summary.reason}"
-    )
+        show.trained(summary)
     return asdict(summary)
 
 
@@ -49,10 +50,16 @@ def announce_champion(trained: dict[str, Any]) -> int:
 with DAG(
     "tasa_weekly_retrain",
     description="Train a candidate, and publish it if it passes the gate",
-    schedule="0 1 * * 0",
+    schedule=cron("0 1 * * 0"),
     doc_md=__doc__,
     params={
-        "model": optional_text("Model", "By default, the one in tasa.yaml or the champion's.", enum=[None, *MODELS]),
+        "model": Param(
+            _UNCHANGED,
+            type="string",
+            enum=[_UNCHANGED, *MODELS],
+            title="Model",
+            description="Another starts a new space.",
+        ),
         "as_of": as_of_param(),
         "fresh": switch("From scratch", "Use no earlier weights."),
     },

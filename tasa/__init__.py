@@ -1,5 +1,6 @@
 """Time-aware user embeddings as a service."""
 
+import logging
 import os
 from typing import TYPE_CHECKING, Any
 
@@ -17,6 +18,7 @@ os.environ.setdefault("GX_ANALYTICS_ENABLED", "false")
 # By default an idle OpenMP thread spins for milliseconds. On a machine that is also running anything else,
 # that makes PyTorch and XGBoost tens of times slower.
 os.environ.setdefault("GOMP_SPINCOUNT", "3000")
+logging.getLogger("faiss.loader").setLevel(logging.WARNING)  # it fills a task's log with what it tried to load
 
 
 def __getattr__(name: str) -> Any:

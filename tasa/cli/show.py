@@ -40,11 +40,11 @@ def table(headers: Sequence[str], rows: Iterable[Sequence[Any]], title: str | No
         for index, header in enumerate(headers)
     ]
     if title:
-        line(f"\n{title}")
-    shown = Table(*columns, box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
+        line(title)
+    shown = Table(*columns, box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True)
     for row in cells:
         shown.add_row(*row)
-    _console.print(shown)
+    _console.print(shown, "")
 
 
 def ingested(summary: IngestSummary) -> None:

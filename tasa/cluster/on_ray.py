@@ -5,9 +5,10 @@ from __future__ import annotations
 import copy
 import logging
 import os
+import sys
 import uuid
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
@@ -39,7 +40,8 @@ def connect(settings: RaySettings, scratch: Path) -> Iterator[Cluster]:
     except ConnectionError as error:
         raise TasaError(f"No Ray cluster answers at {settings.address}: {error}") from None
     try:
-        yield _RayCluster(settings, scratch)
+        with redirect_stdout(sys.stderr):  # Ray prints its news, which must not mix with a command's result
+            yield _RayCluster(settings, scratch)
     except ray.exceptions.RayTaskError as error:
         raise error.cause from error
     finally:

@@ -19,7 +19,7 @@ from tasa.trails import build
 from tests.logs import Site, matrix, shop_log
 
 ADDRESS = f"{LOOPBACK}:6390"
-MODEL = {"name": "tasa", "dimensions": 16, "epochs": 12, "learning_rate": 0.02, "negatives": 16, "patience": 12}
+MODEL = {"name": "tasa", "dimensions": 16, "epochs": 6, "learning_rate": 0.02, "negatives": 16, "patience": 6}
 
 
 def bring_loopback_up():

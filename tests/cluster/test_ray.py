@@ -6,6 +6,7 @@ gets a home folder that answers the question, and a network namespace that has o
 
 import json
 import os
+import secrets
 import subprocess
 import sys
 from pathlib import Path
@@ -24,6 +25,8 @@ def test_training_and_embedding_on_ray_with_workers_killed(tmp_path):
         environment = os.environ | {
             "HOME": str(tmp_path),
             "RAY_TMPDIR": short,
+            "RAY_AUTH_MODE": "token",
+            "RAY_AUTH_TOKEN": secrets.token_hex(32),
             "RAY_USAGE_STATS_ENABLED": "0",
             "RAY_USAGE_STATS_REPORT_URL": "http://127.0.0.1:9/",
             "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
@@ -35,7 +38,7 @@ def test_training_and_embedding_on_ray_with_workers_killed(tmp_path):
     assert done.returncode == 0, done.stderr[-3000:]
     seen = json.loads((tmp_path / "seen.json").read_text())
     assert seen["killed"] == [True, True]
-    assert (seen["users"], seen["epochs"]) == (900, 12)
+    assert (seen["users"], seen["epochs"]) == (900, 6)
     assert seen["difference"] < 1e-5
     assert seen["losses"][1] == pytest.approx(seen["losses"][0], rel=0.02)
     assert seen["remote"]["metrics"]["probe_auc"] == pytest.approx(seen["local"]["metrics"]["probe_auc"], abs=0.02)

@@ -1,0 +1,1 @@
+"""Speed and memory, each as a ratio against a peer or a baseline that is measured in the same run."""

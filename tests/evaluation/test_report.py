@@ -1,0 +1,40 @@
+import re
+from pathlib import Path
+
+import pytest
+
+from tasa.reporting.report import verdict
+from tests.logs import events_of, user
+
+MARKUP = "<script>alert(1)</script> $x^$"
+
+
+def test_the_report_is_one_page_that_loads_nothing_and_reaches_mlflow(running):
+    running.configure(evaluation={"tasks": {MARKUP: {"category": "shelf-0", "days": 20}}})
+    running.ingest(events_of(*((user(n), 61, "<b>trend") for n in range(5))))
+    running.tasa("embed")
+    page = Path(running.tasa("evaluate", "--json").json["report"]).read_text()
+    headings = re.findall(r"<h[12]>(.*?)</h", page)
+    assert headings[0] == "Should we use these embeddings?"
+    assert {"Training", "Vocabulary", "Users by segment", "How influence fades"} < set(headings)
+    assert "&lt;b&gt;trend" in page
+    assert "&lt;script&gt;" in page
+    assert "<script" not in page
+    assert "person-" not in page
+    assert {address[:5] for address in re.findall(r'(?:src|href)="([^"]*)', page)} == {"data:"}
+    assert page.count("data:image/png") == 4
+    (run,) = running.registry().search_runs(["1"], "tags.step = 'evaluate'")
+    assert "report.html" in [artifact.path for artifact in running.registry().list_artifacts(run.info.run_id)]
+
+
+@pytest.mark.parametrize(
+    ("lifts", "answer"),
+    [
+        ([0.1, 0.2], "Yes."),
+        ([0.1, -0.1], "Yes, for some tasks."),
+        ([0.01], "Not on this evidence."),
+        ([0.01, -0.1], "No."),
+    ],
+)
+def test_the_answer_follows_the_intervals(lifts, answer):
+    assert verdict([{"lift": lift, "low": lift - 0.02, "high": lift + 0.02} for lift in lifts])[1] == answer
