@@ -94,7 +94,7 @@ def show(what: str, values: Array) -> None:
 
 
 def retrain(home: Path, time: datetime | None) -> None:
-    summary = train(load_settings(home=home), time and parse_instant(time, "time"))
+    summary = train(load_settings(home=home), parse_instant(time, "time") if time else None)
     print(
         f"  version {summary.version}{'' if summary.promoted else ' was not promoted'}: {summary.reason}",
         file=sys.stderr,

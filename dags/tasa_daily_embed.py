@@ -4,9 +4,9 @@ Stores the day's deliveries, and embeds the users who are new or changed with th
 
 | Task | If it is not green |
 |---|---|
-| `check_deliveries` | A file was refused, and the log says why. The others went in. Fix or remove it: it is tried again on each run. |
+| `check_deliveries` | A file was refused; the others went in. The log says why. Fix or remove it. |
 | `check_sources_alive` | A source has brought nothing new for longer than its `max_silence_hours`. Look upstream. |
-| `embed` | Skipped: there is no model yet, so trigger `tasa_weekly_retrain`. Failed: the last vectors are still served; clear the task to retry. |
+| `embed` | Skipped: no model yet, so trigger `tasa_weekly_retrain`. Failed: the last vectors are still served. |
 
 Missed days need no backfill: one run takes in all that is waiting.
 """
@@ -54,4 +54,4 @@ with DAG(
 ):
     ingested = stage_one()
     ingested >> check_sources_alive()
-    ingested >> embed() >> tidy()  # type: ignore[call-arg]
+    ingested >> embed() >> tidy()

@@ -38,4 +38,4 @@ with DAG(
     params={"users_file": Param(type="string", minLength=1, title="File of user ids", description="An absolute path.")},
     **DEFAULTS,
 ):
-    forget()  # type: ignore[call-arg]
+    forget()

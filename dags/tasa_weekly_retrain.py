@@ -7,7 +7,7 @@ everyone is embedded again, and `tasa_evaluate` follows.
 |---|---|
 | `check_deliveries` | A file was refused, and the log says why. The others went in. |
 | `train` | The champion stays as it was. A retry resumes from the last epoch. MLflow must be up. |
-| `announce_champion` | Skipped: the gate kept the champion. The reason is in this task's log and on the version in MLflow. |
+| `announce_champion` | Skipped: the gate kept the champion. The reason is in this task's log and in MLflow. |
 
 To undo a promotion, run `tasa rollback`. Choosing another model starts a new space, and consumers must refit.
 """
@@ -65,6 +65,6 @@ with DAG(
     },
     **DEFAULTS,
 ):
-    trained = train()  # type: ignore[call-arg]
+    trained = train()
     stage_one() >> trained >> tidy()
-    announce_champion(trained)  # type: ignore[arg-type]
+    announce_champion(trained)

@@ -2,6 +2,7 @@
 SELECT bucket, count(*) AS events
 FROM events
 WHERE bucket % $stride = 0 AND epoch_us(timestamp) >= $since AND epoch_us(timestamp) < $until
+    AND ($everyone OR bucket IN (SELECT bucket FROM wanted))
     AND ($everyone OR user_id IN (SELECT user_id FROM wanted))
 GROUP BY bucket
 ORDER BY bucket

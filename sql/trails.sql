@@ -18,5 +18,6 @@ LEFT JOIN (FROM categories WHERE slot = 3) c3 ON c3.category = e.category_3
 LEFT JOIN (FROM categories WHERE slot = 4) c4 ON c4.category = e.category_4
 WHERE e.bucket >= $first_bucket AND e.bucket < $end_bucket AND e.bucket % $stride = 0
     AND epoch_us(e.timestamp) >= $since AND epoch_us(e.timestamp) < $until
+    AND ($everyone OR e.bucket IN (SELECT bucket FROM wanted))  -- lets the scan skip most of each file
     AND ($everyone OR e.user_id IN (SELECT user_id FROM wanted))
 ORDER BY e.bucket, e.user_id, e.timestamp, e.position, e.content_hash, a.id

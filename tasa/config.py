@@ -202,7 +202,7 @@ class ComparisonSettings(Section):
 class ServiceSettings(Section):
     host: str = "127.0.0.1"
     port: Annotated[int, Field(ge=1, le=65535)] = 8000
-    api_key: str | None = Field(None, min_length=16, repr=False)
+    api_key: str | None = Field(default=None, min_length=16, repr=False)
     max_request_bytes: PositiveInt = 16 << 20
     max_rows: PositiveInt = 100_000
 

@@ -90,7 +90,6 @@ class Site:
         return self
 
     def copy_to(self, folder):
-        """The copy's registry keeps pointing at this site's artifacts, which tests only add to."""
         shutil.copytree(self.folder, folder, dirs_exist_ok=True)
         return Site(folder)
 

@@ -58,10 +58,11 @@ def test_killed_at_each_commit_point_and_run_again(running, tmp_path, step):
     assert point > 4
 
 
-def test_the_first_run_of_all_can_be_killed_too(published, tmp_path, new_site, log):
+def test_the_first_run_of_all_can_be_killed_too(published, new_site, log):
     for point in (1, 4, 7, 9, 16):
         site = new_site()
-        assert Child(site, "run", path := site.write(log), kill_after=point).result() is None
+        path = site.write(log)
+        assert Child(site, "run", path, kill_after=point).result() is None
         site.tasa("run", path)
         assert_same_vectors(site.export(), published.export(), tolerance=0)
 

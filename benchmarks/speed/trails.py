@@ -43,6 +43,5 @@ if __name__ == "__main__":
     home = prepared_home(Path(sys.argv[1]), 500_000)
     theirs, ours = apart(with_pandas, home.with_name("log")), apart(with_tasa, home)
     assert theirs.result == ours.result
-    print(
-        f"{Events(Home(home)).rows:,} events\npandas: {theirs}\ntasa: {ours}\nratio: {theirs.seconds / ours.seconds:.1f}×"
-    )
+    print(f"{Events(Home(home)).rows:,} events\npandas: {theirs}\ntasa: {ours}")
+    print(f"ratio: {theirs.seconds / ours.seconds:.1f}×")

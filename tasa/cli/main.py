@@ -1,5 +1,6 @@
 """The `tasa` command: which commands there are, and how their failures are told."""
 
+import io
 import logging
 import sys
 from collections.abc import Callable
@@ -50,6 +51,8 @@ class _Messages(logging.Handler):
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # for a terminal that lacks some of a user's characters
     log.handlers = [_Messages()]
     log.setLevel(logging.INFO)
     log.propagate = False

@@ -30,7 +30,7 @@ def as_json(content: Any) -> None:
     def plain(value: Any) -> Any:
         return asdict(value) if hasattr(value, "__dataclass_fields__") else value.isoformat()
 
-    print(json.dumps(content, indent=2, default=plain, ensure_ascii=False))
+    print(json.dumps(content, indent=2, default=plain))
 
 
 def table(headers: Sequence[str], rows: Iterable[Sequence[Any]], title: str | None = None) -> None:
@@ -119,7 +119,8 @@ def status(report: dict[str, Any]) -> None:
     if champion is None:
         return line("There is no model yet. Run `tasa train`.")
     line(
-        f"Champion: version {champion['version']} ({champion['model']}), space {champion['space']}. {champion['reason']}"
+        f"Champion: version {champion['version']} ({champion['model']}), space {champion['space']}. "
+        + champion["reason"]
     )
     behind = "" if embeddings["up_to_date"] else " Newer events are waiting for `tasa embed`."
     line(f"Embeddings: {embeddings['users']:,} users, as of {embeddings['as_of']}.{behind}")

@@ -49,7 +49,7 @@ def publish_run(
         unseen |= {"last_batch": last.events_batch, "last_as_of": last.as_of}
     statistics: dict[str, Any] = {"full": full, "users": 0, "new_events": 0, "unknown_events": 0, "trending": []}
     run = last.run + 1 if last else 1
-    files = []
+    files: list[Path] = []
     with Home(model.settings.home).scratch() as scratch, Database(scratch) as db:
         events.attach(db)
         users = None if full else db.table("changed_users", **unseen)["user_id"].combine_chunks()

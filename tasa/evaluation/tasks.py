@@ -14,7 +14,7 @@ from tasa.db import Database
 from tasa.errors import BadFile, TasaError
 from tasa.models.trails import DAY, Array
 from tasa.reading.ids import as_text, parse_ids
-from tasa.reading.numbers import is_blank
+from tasa.reading.numbers import NumberReader, is_blank
 from tasa.reading.small import read_times, read_users, read_whole
 from tasa.reading.table import ROW
 from tasa.reading.times import parse_instant
@@ -60,7 +60,8 @@ def read_labels(path: Path, form: EvaluationSettings) -> dict[str, pl.DataFrame]
     users, written = column("user_column", required=True), column("label_column", required=True)
     tasks, times = column("task_column"), column("time_column")
     assert users is not None and written is not None
-    words = as_text(written).str.to_lowercase().str.replace(r"[.,]0+$", "")
+    words = as_text(written).str.to_lowercase()
+    words = as_text(NumberReader().parse(written)).fill_null(words)  # 1.0, 1,0 and 1e+00 are 1
     labels = words.replace_strict(_WORDS, default=None, return_dtype=pl.Boolean)
     if (unreadable := labels.is_null() & ~is_blank(written)).any():
         row = unreadable.arg_max() or 0
@@ -76,7 +77,7 @@ def read_labels(path: Path, form: EvaluationSettings) -> dict[str, pl.DataFrame]
         user_id=parse_ids(users, path),
         label=labels,
         task=pl.lit(form.label_column) if tasks is None else as_text(tasks),
-        time=pl.lit(None, pl.Int64) if times is None else read_times(times, path, form, "`evaluation.date_order`"),
+        time=pl.lit(None, pl.Int64) if times is None else read_times(times, path, form, "evaluation."),
     ).drop_nulls(["user_id", "label"])
     labelled = labelled.unique(["task", "user_id", "time", "label"], keep="first", maintain_order=True)
     for fault, marked in (

@@ -43,7 +43,7 @@ def check_deliveries(deliveries: Sequence[Delivery], settings: EventSettings, fo
         ),
         _Check(
             "unreadable_share",
-            f"At most {settings.max_unreadable_share:.0%} of a file's rows are unreadable. Anonymous rows do not count.",
+            f"At most {settings.max_unreadable_share:.0%} of a file's rows are unreadable, anonymous ones aside.",
             settings.max_unreadable_share,
             lambda delivery: delivery.unreadable / max(1, delivery.rows - delivery.rejected[NO_USER]),
             _explain_unreadable,
@@ -55,7 +55,8 @@ def check_deliveries(deliveries: Sequence[Delivery], settings: EventSettings, fo
             lambda delivery: (delivery.id_conflicts > _FEW_CONFLICTS) * delivery.id_conflicts / max(1, delivery.events),
             lambda delivery: (
                 f"{delivery.id_conflicts:,} of its {delivery.events:,} events share their id with a different event, "
-                f"and would be lost. Name a column that is unique, or none, in {setting(delivery.source, 'event_id_column')}."
+                "and would be lost. Name a column that is unique, or none, with "
+                f"{setting(delivery.source, 'event_id_column')}."
             ),
         ),
     ]

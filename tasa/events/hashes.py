@@ -22,12 +22,16 @@ def hashed(events: pl.DataFrame, source: str, delivery: int, key: str) -> pa.Tab
     columns = events.with_columns(
         source=pl.lit(source),
         delivery=delivery,
-        bucket=_hash_texts(events["user_id"]) % BUCKETS,
+        bucket=buckets_of(events["user_id"]),
         content_hash=content >> 33,
         extra_hash=_hash_texts(key + events["extra"]) >> 33,
     )
     table = columns.select(STAGED.names).to_arrow()
     return table.set_column(1, "timestamp", table["timestamp"].cast(TIME)).cast(STAGED)
+
+
+def buckets_of(users: pl.Series) -> Array:
+    return (_hash_texts(users) % BUCKETS).astype(np.int32)
 
 
 def _hash_texts(column: pl.Series) -> Array:

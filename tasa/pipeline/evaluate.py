@@ -81,7 +81,7 @@ def evaluate(settings: Settings) -> EvaluationSummary:
         params = {"model_version": summary.model_version, "as_of": summary.as_of, "baseline": summary.baseline}
         metrics = {f"{_metric_name(task['task'])}/{key}": task[key] for task in tasks for key in _METRICS}
         metrics["mean_lift"] = np.mean([task["lift"] for task in tasks])
-        files = [shutil.copy(report, scratch / "report.html"), home.reports / "evaluation.json"]
+        files = [Path(shutil.copy(report, scratch / "report.html")), home.reports / "evaluation.json"]
         tracker = Tracker(settings)
         tracker.record("evaluate", f"evaluate v{summary.model_version}", params, metrics, files)
         tracker.log(
@@ -125,7 +125,8 @@ def _notes(found: Problems, *, refitted: bool) -> list[str]:
         )
     if undated := [problem.task.name for problem in found.problems if problem.task.times is None]:
         notes.append(
-            f"Undated labels ({', '.join(undated)}) are taken as facts about the user: their timing could not be checked."
+            f"Undated labels ({', '.join(undated)}) are taken as facts about the user: "
+            "their timing could not be checked."
         )
     return notes
 

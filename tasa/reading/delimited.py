@@ -9,6 +9,7 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 import polars as pl
@@ -45,7 +46,7 @@ def open_delimited(path: Path, expected: Collection[str], form: FileFormat, enco
 
 
 def _layout(sample: str, delimiter: str, expected: Collection[str], form: FileFormat) -> _Layout:
-    quoting = csv.QUOTE_MINIMAL if form.quoted else csv.QUOTE_NONE
+    quoting: Literal[0, 3] = csv.QUOTE_MINIMAL if form.quoted else csv.QUOTE_NONE
     reader = csv.reader(io.StringIO(sample, newline=""), delimiter=delimiter, quoting=quoting)
     numbered = [(row, reader.line_num) for row in islice(reader, HEADER_SEARCH_ROWS)]
     rows = [row for row, _ in numbered]

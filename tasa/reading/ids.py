@@ -7,7 +7,6 @@ import polars as pl
 from tasa.errors import BadFile
 
 MAX_ID_LENGTH = 1_000
-_EXACT = {pl.Float64: 2**53, pl.Float32: 2**24}
 
 
 def as_text(column: pl.Series) -> pl.Series:
@@ -34,7 +33,7 @@ def _spelled(value: bytes) -> str:
 def parse_ids(column: pl.Series, origin: object) -> pl.Series:
     """Ids that went through a float and may have lost digits are refused: two users could have become one."""
     if column.dtype.is_float():
-        rounded = column.filter(column.fill_nan(0).abs() >= _EXACT.get(column.dtype.base_type(), 0))  # type: ignore[call-overload]
+        rounded = column.filter(column.fill_nan(0).abs() >= 2 ** (53 if column.dtype == pl.Float64 else 24))
     elif column.dtype == pl.String:
         floats = column.filter(column.str.contains(r"^-?(?:[0-9]{16,}\.0|[0-9](?:[.,][0-9]+)?[eE]\+[0-9]{2})$"))
         rounded = floats.filter(~floats.str.ends_with(".0") | (floats.cast(pl.Float64, strict=False).abs() >= 2**53))

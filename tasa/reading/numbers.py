@@ -10,6 +10,7 @@ from tasa.errors import BadFile
 from tasa.reading.ids import as_text
 
 _NOT_AVAILABLE = ["na", "n/a", "#n/a", "nan", "null", "none", "<na>", "-", "?"]
+_NOT_AVAILABLE += ["#div/0!", "#value!", "#ref!", "#num!", "inf", "-inf"]
 _EITHER = r"^[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}$"  # 1,234 is a thousand and more, or one and a bit
 _SHAPES = {
     ".": r"^[+-]?(?:[0-9]*|[1-9][0-9]{0,2}(?:,[0-9]{2,3})*,[0-9]{3})(?:\.[0-9]*)?(?:[eE][+-]?[0-9]+)?$",
@@ -20,7 +21,7 @@ _SHAPES = {
 def is_blank(column: pl.Series) -> pl.Series:
     if column.dtype == pl.String:
         return column.str.to_lowercase().is_in(_NOT_AVAILABLE).fill_null(True)
-    return column.fill_nan(None).is_null() if column.dtype.is_float() else column.is_null()
+    return ~column.is_finite().fill_null(False) if column.dtype.is_float() else column.is_null()
 
 
 @dataclass
@@ -46,7 +47,8 @@ class NumberReader:
     def _parse_text(self, text: pl.Series) -> pl.Series:
         written = text.unique().drop_nulls().sort()
         bare = (
-            written.str.replace_all(r"[\s'’\p{Sc}]|^[A-Z]{3}\b|\b[A-Z]{3}$|%$", "")
+            written.str.normalize("NFKC")
+            .str.replace_all(r"[\s'’\p{Sc}]|^[A-Z]{3}\b|\b[A-Z]{3}$|%$", "")
             .str.replace("−", "-")
             .str.replace(r"^\((.*)\)$|^(.*[0-9])-$", "-$1$2")
         )

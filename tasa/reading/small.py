@@ -30,16 +30,17 @@ def read_whole(path: Path, expected: Collection[str], form: FileFormat) -> tuple
     return table, pl.concat(batches, how="diagonal")
 
 
-def read_times(column: pl.Series, origin: object, form: FileFormat, setting: str) -> pl.Series:
-    """Every value that is there must be readable."""
+def read_times(column: pl.Series, origin: object, form: FileFormat, section: str = "") -> pl.Series:
+    """Every value that is there must be readable. `section` is where `form` is set, for the messages."""
     reader = TimeReader(form)
     instants = reader.parse(column)
-    order = reader.settle_date_order(origin, form.date_order, setting)
+    order = reader.settle_date_order(origin, form.date_order, f"`{section}date_order`")
     if order != form.date_order:
         instants = TimeReader(changed(form, date_order=order)).parse(column)
     given = column.fill_nan(None) if column.dtype.is_float() else column
     if len(unreadable := column.filter(given.is_not_null() & instants.is_null())):
-        raise BadFile(origin, f"in the column {column.name!r}, {str(unreadable[0])[:40]!r} is not a time.")
+        example = str(unreadable[0])[:40]
+        raise BadFile(origin, f"in the column {column.name!r}, {example!r} is not a time. See `{section}time_format`.")
     return instants
 
 

@@ -19,7 +19,7 @@ _BLOCK = 1 << 16
 def open_bytes(path: Path) -> IO[bytes]:
     with path.open("rb") as file:
         gzipped = file.read(2) == b"\x1f\x8b"
-    return cast("IO[bytes]", gzip.open(path.open("rb") if is_remote(path) else path)) if gzipped else path.open("rb")  # noqa: SIM115
+    return cast("IO[bytes]", gzip.open(path.open("rb") if is_remote(path) else path)) if gzipped else path.open("rb")
 
 
 def encoding_of(path: Path) -> str:

@@ -34,7 +34,8 @@ _REWRITES = [
 ]
 _PARTS = (
     r"^(?P<a>\d+|[a-z]+)[ ./,-]*(?P<b>\d+|[a-z]+)[ ./,-]*(?P<c>\d+)\.?"
-    r"(?:(?:,? at |[t ,_:]+)(?P<hour>\d{1,2})[:.](?P<minute>[0-5]\d)(?:[:.](?P<second>[0-5]\d|60)(?:[.,](?P<fraction>\d+))?)?"
+    r"(?:(?:,? at |[t ,_:]+)(?P<hour>\d{1,2})[:.](?P<minute>[0-5]\d)"
+    r"(?:[:.](?P<second>[0-5]\d|60)(?:[.,](?P<fraction>\d+))?)?"
     r" ?(?:(?P<half>[ap])\.?m\.?)?"
     r" ?(?P<utc>z|utc|gmt)?(?:(?P<sign>[+-])(?P<east>\d{1,2}):?(?P<east_minute>[0-5]\d)?(?: [a-z]+| ?[(\[].*)?)?)?$"
 )
@@ -110,7 +111,7 @@ class TimeReader:
         return instants.fill_null(spelled_out)
 
     def _from_words(self, written: pl.Series) -> pl.Series:
-        text = written.str.to_lowercase()
+        text = written.str.normalize("NFKC").str.to_lowercase()
         for pattern, replacement in _REWRITES:
             text = text.str.replace_all(pattern, replacement)
         # Three numbers need separators, or any run of digits would split into a date.
@@ -153,8 +154,8 @@ class TimeReader:
             problem = f"{self.shown[contrary[0]]!r} is {words[contrary[0]]}, but the other dates are {words[known]}"
         elif len(self.shown) > 1:
             problem = f"{self.shown['dmy']!r} is day first and {self.shown['mdy']!r} is month first"
-        elif order := known or next(iter(self.shown), None):
-            return order
+        elif known or self.shown:
+            return known or min(self.shown)
         else:
             problem = f"{self.ambiguous!r} may be day first or month first, and no other date settles it"
         raise BadFile(origin, f"{where}, {problem}. One order holds for all: set it to dmy or mdy with {setting}.")

@@ -90,6 +90,8 @@ def bars(values: Mapping[str, float], y: str) -> str:
 
 def scatter(points: Array, groups: Array) -> str:
     with _chart(4.6, 4.2) as chart:
-        chart.axes.scatter(*points.T, c=[COLOURS[group % 10] for group in groups], s=9, alpha=0.8, linewidths=0)
+        chart.axes.scatter(
+            points[:, 0], points[:, 1], c=[COLOURS[group % 10] for group in groups], s=9, alpha=0.8, linewidths=0
+        )
         chart.axes.set_axis_off()
     return chart.uri

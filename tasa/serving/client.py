@@ -16,6 +16,7 @@ from tasa import clock
 from tasa.config import FileFormat, Settings, load_settings
 from tasa.embedding.passed_in import embed_events
 from tasa.errors import NotFound, TasaError
+from tasa.events.hashes import buckets_of
 from tasa.reading.small import read_times, user_ids
 from tasa.reading.table import Table
 from tasa.reading.times import parse_instant
@@ -78,7 +79,7 @@ class Client:
         table = Table("The frame", [str(name) for name in frame.columns], iter(()))
         names = [table.require(user_column, "`user_column`"), table.require(time_column, "`time_column`")]
         users, times = to_polars(frame, names)
-        instants = read_times(times, table.path, form or FileFormat(), "`date_order`")
+        instants = read_times(times, table.path, form or FileFormat())
         ids = pl.Series(user_ids(users), dtype=pl.String)
         answer = _past(edition, ids, instants.fill_null(clock.EARLIEST).to_numpy(), wide)
         status = pl.when(instants.is_null()).then(pl.lit("no_time")).otherwise("status")
@@ -104,16 +105,12 @@ class Client:
         return answer.to_pandas() if is_pandas(users) else answer
 
     def similar_activities(self, activity: str, k: int = 10) -> pl.DataFrame:
-        from tasa.serving.neighbours import Neighbours
-
-        embedder = self.edition().embedder
-        names = pl.Series(embedder.vocabulary.activities["activity"])
+        names, vectors, index = self.edition().activities
         if k < 1:
             raise TasaError("Ask for at least one activity.")
         if (row := names.index_of(str(activity))) is None:
             raise NotFound("This activity is not in the champion's vocabulary.")
-        vectors = embedder.activity_table().vectors
-        rows, similarities = Neighbours(vectors).search(vectors[row], k + 1)
+        rows, similarities = index.search(vectors[row], k + 1)
         return pl.DataFrame({"activity": names[rows], "similarity": similarities}).filter(rows != row).head(k)
 
     @outlasting_other_writers
@@ -121,13 +118,18 @@ class Client:
         """`.summary` describes each segment, and `.members` says who is in which."""
         from tasa.serving.segments import find_segments
 
-        return find_segments(self.edition(), k)
+        edition = self.edition()
+        found = edition.last_segments
+        if found is None or found[0] != k:
+            found = edition.last_segments = k, find_segments(edition, k)
+        return found[1]
 
     @outlasting_other_writers
     def trail(self, user: str | int, limit: int = 100) -> pl.DataFrame:
         """A user's newest stored events, newest first."""
         with self.edition().events() as db:
-            return pl.DataFrame(db.table("user_trail", user=user_ids(user)[0], size=limit))
+            ids = pl.Series(user_ids(user), dtype=pl.String)
+            return pl.DataFrame(db.table("user_trail", user=ids[0], bucket=int(buckets_of(ids)[0]), size=limit))
 
     def pinned(self, space: str | None) -> Client:
         """A client that answers from what is published now, whatever is published later."""

@@ -16,7 +16,7 @@ from tasa.config import Settings
 from tasa.db import Database
 from tasa.embedding.point_in_time import vectors_at
 from tasa.embedding.vectors import Vectors
-from tasa.embedding.versions import load_embedder
+from tasa.embedding.versions import ModelVersion
 from tasa.errors import NotFound, SpaceChanged, TasaError
 from tasa.models.trails import DAY, Array
 from tasa.store.embeddings import Blocks, Embeddings
@@ -26,6 +26,7 @@ from tasa.store.home import Home
 if TYPE_CHECKING:
     from tasa.embedding.embedder import Embedder
     from tasa.serving.neighbours import Neighbours
+    from tasa.serving.segments import Segments
 
 Ids = Sequence[str | None]
 
@@ -40,16 +41,23 @@ class Edition:
         self.published = self.table.published
         self.in_memory: tuple[Blocks, dict[str | None, int]] | None = None
         self._neighbours: Neighbours | None = None
-        same_model = before and (before.published.model_version, before.published.space) == (
-            self.published.model_version,
-            self.published.space,
+        self.last_segments: tuple[int, Segments] | None = None
+        same_model = before and before.published.model_version == self.published.model_version
+        self._model: ModelVersion = (
+            before._model if before and same_model else ModelVersion(settings, self.published.model_version)
         )
-        if before and same_model and "embedder" in vars(before):
-            self.embedder = before.embedder
+
+    @property
+    def embedder(self) -> Embedder:
+        return self._model.embedder
 
     @cached_property
-    def embedder(self) -> Embedder:
-        return load_embedder(self.settings, self.published.model_version)
+    def activities(self) -> tuple[pl.Series, Array, Neighbours]:
+        """Their names, their vectors, and an index of those."""
+        from tasa.serving.neighbours import Neighbours
+
+        vectors = self.embedder.activity_table().vectors
+        return pl.Series(self.embedder.vocabulary.activities["activity"]), vectors, Neighbours(vectors)
 
     def load(self) -> None:
         from tasa.serving.neighbours import Neighbours
@@ -96,7 +104,7 @@ class Edition:
             indexes = iter([(self.in_memory[0].users, self._neighbours)])
         else:
             indexes = ((part.users, Neighbours(part.blocks)) for part in self.table.scan())
-        found = []
+        found: list[tuple[float, str]] = []
         for users, index in indexes:
             rows, similarities = index.search(query, count + len(blocks))
             found += zip((-similarities).tolist(), users.take(rows).to_pylist(), strict=True)

@@ -80,7 +80,8 @@ class Events:
         state = replace(self.state, batch=self.state.batch + 1, sources=dict(self.state.sources))
         kept: list[Path] = []
         removed: list[Path] = []
-        if replacing is not None and state.sources.pop(replacing, None):
+        if replacing is not None and replacing in state.sources:
+            del state.sources[replacing]
             kept, removed, _ = self._snapshot.without(lambda rows: pc.equal(rows["source"], replacing), "source")
             state = replace(state, rewrites=state.rewrites + 1)
         for name, (count, newest) in new.items():

@@ -7,11 +7,13 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import polars as pl
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from tasa.clock import EARLIEST, LATEST
 from tasa.db import Database
+from tasa.events.hashes import buckets_of
 from tasa.models.trails import Array, Trails, split_by_size
 from tasa.store.events import BUCKETS
 from tasa.trails.vocabulary import Vocabulary
@@ -38,7 +40,8 @@ class Selection:
     stride: int = 1
 
     def bind(self, db: Database) -> dict[str, Any]:
-        db.view("wanted", pa.table({"user_id": pa.array([], pa.string()) if self.users is None else self.users}))
+        users = pl.Series([] if self.users is None else self.users, dtype=pl.String)
+        db.view("wanted", pl.DataFrame({"user_id": users, "bucket": buckets_of(users)}).to_arrow())
         return {"since": self.since, "until": self.until, "stride": self.stride, "everyone": self.users is None}
 
 

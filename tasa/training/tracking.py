@@ -31,6 +31,12 @@ from tasa.store.home import Home
 from tasa.training.packaging import MODEL_FILES, pack
 
 CHAMPION = "champion"
+_PATH_COLUMNS = [
+    ("experiments", "artifact_location"),
+    ("runs", "artifact_uri"),
+    ("model_versions", "source"),
+    ("model_versions", "storage_location"),
+]
 
 
 def local_uri(database: Path) -> str:
@@ -49,7 +55,17 @@ def tracking_uri(settings: Settings) -> str:
                 MlflowClient(local_uri(scratch / "new.db")).search_experiments()
                 with closing(sqlite3.connect(scratch / "new.db")) as new, closing(sqlite3.connect(draft)) as copy:
                     new.backup(copy)
+        _follow_the_home(database, (home.mlflow / "artifacts").as_uri())
     return local_uri(database)
+
+
+def _follow_the_home(database: Path, artifacts: str) -> None:
+    """MLflow records absolute paths. After the home is moved or copied, it would go on using the old place."""
+    with closing(sqlite3.connect(database, timeout=60)) as connection, connection:
+        others = "SELECT DISTINCT artifact_location FROM experiments WHERE artifact_location GLOB ? AND artifact_location <> ?"
+        for (old,) in connection.execute(others, ("file:*/mlflow/artifacts", artifacts)).fetchall():
+            for table, column in _PATH_COLUMNS:
+                connection.execute(f"UPDATE {table} SET {column} = replace({column}, ?, ?)", (old, artifacts))
 
 
 @contextmanager

@@ -124,7 +124,7 @@ def compare_versions(page, mlflow):
     keep(page, "mlflow-versions")
     for version in (1, 2):
         page.get_by_role("row").filter(has_text=f"Version {version}").get_by_role("checkbox").check(force=True)
-    page.get_by_role("button", name="Compare").click()
+    page.get_by_role("button", name="Compare", exact=True).click()
     expect(page.get_by_text("Comparing 2 Versions").first).to_be_visible()
     expect(page.get_by_text("fit_seconds").first).to_be_attached()
     keep(page, "mlflow-compare")

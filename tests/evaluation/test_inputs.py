@@ -20,6 +20,7 @@ LABELS = pl.DataFrame({"user_id": [user(n) for n in range(120)], "label": np.ara
         "user_id,label\n007,1\n7,0\n",
         "Labels\n\nUser ID;Label\r\n007;Yes\r\n7.0;no\r\n8;\r\n007;yes\r\n".encode("utf-16"),
         "label\tuser_id\nTRUE\t007\nfalse\t7\n",
+        "user_id,label\n007,1e+00\n7,０\n8,#DIV/0!\n",
         "user_id;label\n007;1,0\n7;-1\n",
         '{"user_id": "007", "label": true}\n{"user_id": 7, "label": 0.0}\n',
     ],

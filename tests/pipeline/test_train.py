@@ -153,3 +153,12 @@ def test_many_shards_give_the_vectors_of_one(running, monkeypatch):
     assert_same_vectors(running.export(), whole)
     assert_same_vectors(running.client.get(past["user_id"], day(30)), past)
     assert running.configure(**QUICK).tasa("train", "--json").json["promoted"]
+
+
+def test_a_copied_home_keeps_to_itself(running, published):
+    before = set(published.home.rglob("*"))
+    running.tasa("train")
+    assert set(published.home.rglob("*")) == before
+    assert all(
+        version.source.startswith(running.home.as_uri()) for version in running.registry().search_model_versions()
+    )

@@ -13,7 +13,7 @@ AFTERNOON = datetime(2024, 3, 13, 15, 4, 5, tzinfo=UTC)
 
 
 def read(*values, **form):
-    instants = read_times(pl.Series("when", values), "log.csv", FileFormat(**form), "date_order")
+    instants = read_times(pl.Series("when", values), "log.csv", FileFormat(**form))
     return [clock.to_datetime(instant) for instant in instants]
 
 
