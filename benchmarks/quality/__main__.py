@@ -40,8 +40,9 @@ def main() -> None:
         for folder in arguments.sets or folders
         for seed in range(1 if is_table and name != "tasa-plus" else arguments.seeds)
     ]
-    print(results.auc_table(measured), end="\n\n")
-    print(results.seconds_table(measured) if is_table else ablation.generated_table())
+    print(results.auc_table(measured))
+    for table in [results.seconds_table(measured)] if is_table else ablation.generated_tables():
+        print(f"\n{table}")
 
 
 def _path(text: str) -> Path:

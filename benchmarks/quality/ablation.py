@@ -25,6 +25,7 @@ from tasa.models.plus.tokens import Tokens
 from tasa.models.trails import Array, Trails
 
 _GENERATED_USERS = 1500
+_GENERATED_SHAPES = ((24, 24), (200, 24), (24, 200))  # activities, and events to a user
 
 
 class NoRhythm(TasaPlus):
@@ -136,12 +137,19 @@ def methods() -> dict[str, Method]:
     return {name: partial(in_process, partial(embed, kind)) for name, kind in VARIANTS.items()}
 
 
-def generated_table() -> str:
+def generated_tables() -> list[str]:
+    return [_generated_table(activities, length) for activities, length in _GENERATED_SHAPES]
+
+
+def _generated_table(activities: int, length: int) -> str:
     """The AUC on each generated log, of a bag of activities and of the variants that bear on order and timing."""
-    logs = [generated.generate(pattern, _GENERATED_USERS, seed=0) for pattern in generated.PATTERNS.values()]
+    logs = [
+        generated.generate(pattern, _GENERATED_USERS, activities, length, 0) for pattern in generated.PATTERNS.values()
+    ]
     rows = {"bag of activities": [generated.auc(generated.bag_of_activities(log), labels) for log, labels in logs]}
     for name in ("whole model", "no order encoder", "no transitions"):
         rows[name] = [
             generated.auc(embed(VARIANTS[name], log, 0)["embedding"].to_numpy(), labels) for log, labels in logs
         ]
-    return markdown(["AUC", *generated.PATTERNS], [[name, *(f"{x:.3f}" for x in row)] for name, row in rows.items()])
+    header = [f"AUC, {activities} activities, {length} events", *generated.PATTERNS]
+    return markdown(header, [[name, *(f"{x:.3f}" for x in row)] for name, row in rows.items()])

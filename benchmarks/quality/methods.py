@@ -50,6 +50,8 @@ def product(model: str, events: Path, out: Path, seed: int) -> Seconds:
     steps = json.loads(run(tasa, "run", events, "--model", model, "--json"))["seconds"]
     whole = time.perf_counter() - started
     run(tasa, "export", "embeddings", out)
+    # The scorer gives zeros to a user who is missing, but cannot read a null.
+    pl.read_parquet(out.read_bytes()).drop_nulls("embedding").write_parquet(out)
     return {FIT: steps["train"], WHOLE: whole}
 
 
