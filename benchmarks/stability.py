@@ -3,7 +3,7 @@
 python -m benchmarks.stability ONLINE_RETAIL_FOLDER
 
 Online Retail is replayed through the product: a first model, then eight weekly retrains. The consumer predicts who
-returns, and who buys each of the five most common products, within 28 days. It is fitted once, on version 1's vectors
+returns, and who buys each of the 15 most common products, within 28 days. It is fitted once, on version 1's vectors
 and the labels that follow them, and is always scored on users that it was not fitted on.
 """
 
@@ -41,7 +41,7 @@ COLUMNS = {"user_column": "CustomerID", "time_column": "InvoiceDate", "activity_
 CONSUMERS: dict[str, Callable[[], Any]] = {
     "logistic regression": lambda: make_pipeline(StandardScaler(), LogisticRegression(C=0.01, max_iter=500)),
     "XGBoost": lambda: XGBClassifier(
-        n_estimators=150, max_depth=3, learning_rate=0.05, colsample_bytree=0.5, min_child_weight=5, max_bin=64
+        n_estimators=100, max_depth=3, learning_rate=0.075, colsample_bytree=0.5, min_child_weight=5, max_bin=64
     ),
 }
 
@@ -52,7 +52,7 @@ class Replay:
         early = events.filter(pl.col("timestamp") < FIRST)
         self.users = early["user_id"].unique().sort()
         reach = early.group_by("activity").agg(users=pl.col("user_id").n_unique())
-        self.products = reach.sort("users", "activity", descending=True)["activity"][:5]
+        self.products = reach.sort("users", "activity", descending=True)["activity"][:15]
         self.fold = np.random.default_rng(0).integers(FOLDS, size=len(self.users))
 
     def labels(self, time: datetime) -> list[Array]:

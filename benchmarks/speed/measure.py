@@ -22,6 +22,7 @@ class Measured:
     seconds: float
     gigabytes: float
     result: Any = None
+    cpu_seconds: float = 0.0
 
     def __str__(self) -> str:
         return f"{self.seconds:.2f} s, {self.gigabytes:.2f} GB"
@@ -55,7 +56,7 @@ def command(*words: Any, **environment: str) -> Measured:
         _, status, usage = os.wait4(process.pid, 0)
         if status:
             raise RuntimeError(f"{words} failed")
-        return Measured(elapsed(), usage.ru_maxrss / 2**20, printed)
+        return Measured(elapsed(), usage.ru_maxrss / 2**20, printed, usage.ru_utime + usage.ru_stime)
 
 
 def tasa(home: Path, *words: Any, **environment: str) -> Measured:
@@ -67,5 +68,5 @@ def prepared_home(folder: Path, users: int) -> Path:
     home = folder / f"{users}" / "home"
     if not (home / "embeddings").exists():
         write_log(home.with_name("log"), users)
-        tasa(home, "run", home.with_name("log"))
+        tasa(home, "run", home.with_name("log"), TASA_MODEL__MAX_STEPS="500")  # speed does not depend on the weights
     return home

@@ -12,16 +12,19 @@ from tempfile import TemporaryDirectory
 from benchmarks.speed.measure import tasa
 from benchmarks.synthetic import write_log
 
+# The default model keeps to a budget of steps. Here that is lifted, for one pass over every user in larger batches.
+_ONE_EPOCH = {"TASA_MODEL__EPOCHS": "1", "TASA_MODEL__MAX_STEPS": "1000000", "TASA_MODEL__BATCH_SIZE": "256"}
 
-def seconds_for(users: int, folder: Path) -> float:
+
+def seconds_for(users: int, folder: Path) -> tuple[float, float]:
     with TemporaryDirectory(dir=folder) as scratch:
         log, home = Path(scratch, "log"), Path(scratch, "home")
         events = write_log(log, users, mean=20.2)
-        ingest, train = tasa(home, "ingest", log), tasa(home, "train", TASA_MODEL__EPOCHS="1")
+        ingest, train = tasa(home, "ingest", log), tasa(home, "train", **_ONE_EPOCH)
         print(f"{events:,} events of {users:,} users: ingest {ingest}; train and embed {train}", flush=True)
-        return ingest.seconds + train.seconds
+        return ingest.seconds + train.seconds, ingest.cpu_seconds + train.cpu_seconds
 
 
 if __name__ == "__main__":
     small, large = (seconds_for(users, Path(sys.argv[1])) for users in (500_000, 5_000_000))
-    print(f"ten times the data took {large / small:.1f} times as long")
+    print(f"ten times the data took {large[0] / small[0]:.1f}× the time and {large[1] / small[1]:.1f}× the CPU time")
