@@ -26,7 +26,7 @@ from sklearn.preprocessing import StandardScaler
 from xgboost import XGBClassifier
 
 from tasa import Client
-from tasa.config import load_settings
+from tasa.loading import load_settings
 from tasa.models.trails import Array
 from tasa.pipeline.export import export_events
 from tasa.pipeline.ingest import ingest

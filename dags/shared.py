@@ -56,7 +56,7 @@ def as_of(params: dict[str, Any]) -> int | None:
 @contextmanager
 def step() -> Iterator[Settings]:
     """Yields the settings. A mistake in the input fails the task at once, since a retry would only repeat it."""
-    from tasa.config import load_settings
+    from tasa.loading import load_settings
 
     context = get_current_context()
     if unknown := sorted(set(context["dag_run"].conf or {}) - set(context["dag"].params)):
@@ -78,14 +78,14 @@ def step() -> Iterator[Settings]:
 @task
 def ingest() -> dict[str, Any]:
     """Check each new file of each source with Great Expectations, and store the good ones."""
-    from tasa.cli import show
     from tasa.pipeline.ingest import ingest
+    from tasa.reporting import terminal
 
     with step() as settings:
         if not settings.sources:
             print("tasa.yaml lists no sources, so the run works on the events that are already stored.")
             return {"refused": []}
-        show.ingested(summary := ingest(settings))
+        terminal.ingested(summary := ingest(settings))
     return asdict(summary)
 
 

@@ -25,12 +25,12 @@ from tasa.errors import NothingPublished
 
 @task
 def embed(params: dict[str, Any]) -> dict[str, Any]:
-    from tasa.cli import show
     from tasa.pipeline.embed import embed
+    from tasa.reporting import terminal
 
     with step() as settings:
         try:
-            show.embedded(summary := embed(settings, as_of(params), full=params["full"]))
+            terminal.embedded(summary := embed(settings, as_of(params), full=params["full"]))
         except NothingPublished as error:
             raise AirflowSkipException(str(error)) from None
     return asdict(summary)

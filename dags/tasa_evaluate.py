@@ -37,15 +37,15 @@ def _with_files(settings: Settings, params: dict[str, Any]) -> Settings:
 def evaluate(params: dict[str, Any]) -> dict[str, float]:
     from dataclasses import asdict
 
-    from tasa.cli import show
     from tasa.pipeline.evaluate import evaluate
+    from tasa.reporting import terminal
 
     with step() as settings:
         settings = _with_files(settings, params)
         if not settings.evaluation.has_tasks:
             raise AirflowSkipException("There are no tasks to evaluate.")
         summary = evaluate(settings)
-        show.evaluated(asdict(summary))
+        terminal.evaluated(asdict(summary))
         summary.raise_if_refused()
     return {result["task"]: result["lift"] for result in summary.tasks}
 
@@ -54,7 +54,7 @@ def evaluate(params: dict[str, Any]) -> dict[str, float]:
 def compare(params: dict[str, Any]) -> dict[str, float]:
     if not params["compare"]:
         raise AirflowSkipException("The comparison was not asked for.")
-    from tasa.cli.compare import show_comparison
+    from tasa.comparison.terminal import show_comparison
     from tasa.pipeline.compare import compare
 
     with step() as settings:
@@ -76,5 +76,5 @@ with DAG(
     },
     **DEFAULTS,
 ):
-    evaluate()  # type: ignore[call-arg]
-    compare()  # type: ignore[call-arg]
+    evaluate()
+    compare()

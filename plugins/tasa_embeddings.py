@@ -10,8 +10,8 @@ from airflow.plugins_manager import AirflowPlugin
 from fastapi import Depends, FastAPI, Form, HTTPException, Request
 from fastapi.responses import FileResponse, HTMLResponse, PlainTextResponse
 
-from tasa.config import load_settings
 from tasa.errors import TasaError
+from tasa.loading import load_settings
 from tasa.store.home import Home
 
 

@@ -1,16 +1,14 @@
-"""tasa.yaml as pydantic models. Unknown keys are errors. Flags override the environment, which overrides the file."""
+"""tasa.yaml as pydantic models. Unknown keys are errors."""
 
 from __future__ import annotations
 
 import codecs
-import os
 from collections.abc import Mapping
 from dataclasses import fields
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, Literal, TypeVar
+from typing import Annotated, Any, Literal, TypeVar
 from zoneinfo import available_timezones
 
-import yaml
 from pydantic import (
     AfterValidator,
     BaseModel,
@@ -26,7 +24,6 @@ from pydantic import (
     field_validator,
     model_validator,
 )
-from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict, SettingsError
 
 from tasa.errors import TasaError
 from tasa.models import MODELS
@@ -235,51 +232,6 @@ class Settings(Section):
     ray: RaySettings = RaySettings()
 
 
-class _Environment(Settings, BaseSettings):
-    model_config = SettingsConfigDict(env_prefix="TASA_", env_nested_delimiter="__", enable_decoding=False)
-
-
-class _TextLoader(yaml.SafeLoader):
-    """Leaves scalars as text for pydantic to convert, so that the activity `007` or `no` stays what was typed."""
-
-    yaml_implicit_resolvers: ClassVar[dict[Any, Any]] = {  # type: ignore[misc]
-        first: [(tag, pattern) for tag, pattern in resolvers if tag.endswith((":null", ":merge"))]
-        for first, resolvers in yaml.SafeLoader.yaml_implicit_resolvers.items()
-    }
-
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        keys = [key.value for key, _ in node.value]
-        if repeated := [key for key in keys if keys.count(key) > 1]:
-            raise yaml.MarkedYAMLError(problem=f"{repeated[0]} is given twice", problem_mark=node.start_mark)
-        return super().construct_mapping(node, deep)
-
-
-def find_config(config: Path | None = None, home: Path | None = None) -> Path | None:
-    """The file named by `--config` or TASA_CONFIG, else the tasa.yaml in the home, else ./tasa.yaml."""
-    if named := config or os.environ.get("TASA_CONFIG"):
-        return Path(named).absolute()
-    places = (Path(home or os.environ.get("TASA_HOME") or ".tasa", "tasa.yaml"), Path("tasa.yaml"))
-    return next((place.absolute() for place in places if place.is_file()), None)
-
-
-def load_settings(config: Path | None = None, home: Path | None = None) -> Settings:
-    path = find_config(config, home)
-    try:
-        written = yaml.load(path.read_bytes(), _TextLoader) if path else None
-        environment = EnvSettingsSource(_Environment, env_ignore_empty=True)()
-    except (OSError, yaml.YAMLError, SettingsError) as error:
-        raise TasaError(f"Cannot read {path or 'the settings'}: {' '.join(str(error).split())}") from None
-    if not isinstance(written, dict | None):
-        raise TasaError(f"{path} must hold settings such as `sources:`")
-    written = {key: value for key, value in (written or {}).items() if value is not None}
-    values = _merge(*map(_spell_out_model, (written, environment)))
-    chosen_home = home or environment.get("home") or ("home" not in written and ".tasa")
-    if chosen_home:
-        values["home"] = str(Path(chosen_home).expanduser().absolute())
-    values["file"] = path and str(path)
-    return validated(Settings, values, str(path or "The settings"), path.parent if path else Path())
-
-
 S = TypeVar("S", bound=Section)
 
 
@@ -298,16 +250,12 @@ def validated(kind: type[S], values: Mapping[str, Any], origin: str, folder: Pat
 def changed(section: S, **changes: Any) -> S:
     """A checked copy with these changes; those that are None are left out."""
     given = {name: value for name, value in changes.items() if value is not None}
-    return validated(type(section), _merge(section.model_dump(exclude_unset=True), given), "Bad option")
+    return validated(type(section), merged(section.model_dump(exclude_unset=True), given), "Bad option")
 
 
-def _spell_out_model(values: dict[str, Any]) -> dict[str, Any]:
-    return {**values, "model": {"name": values["model"]}} if isinstance(values.get("model"), str) else values
-
-
-def _merge(base: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
-    merged = dict(base)
+def merged(base: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
+    result = dict(base)
     for key, value in overrides.items():
-        both = isinstance(value, Mapping) and isinstance(merged.get(key), Mapping)
-        merged[key] = _merge(merged[key], value) if both else value
-    return merged
+        both = isinstance(value, Mapping) and isinstance(result.get(key), Mapping)
+        result[key] = merged(result[key], value) if both else value
+    return result

@@ -16,7 +16,7 @@ import yaml
 
 from tasa import Client
 from tasa.cli.main import main
-from tasa.config import load_settings
+from tasa.loading import load_settings
 
 START = datetime(2024, 1, 1, tzinfo=UTC)
 TASTES = 4

@@ -12,7 +12,7 @@ import polars as pl
 
 from benchmarks import synthetic
 from benchmarks.speed.measure import apart, prepared_home, stopwatch, tasa
-from tasa.config import load_settings
+from tasa.loading import load_settings
 from tasa.store.events import Events
 from tasa.store.home import Home
 

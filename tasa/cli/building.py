@@ -8,10 +8,11 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from tasa.cli import show
 from tasa.cli.options import AsOf, Features, Files, Json, Labels, ModelName
 from tasa.config import FileFormat, Settings, changed
 from tasa.errors import TasaError
+from tasa.loading import find_config, find_home
+from tasa.reporting import terminal
 
 Flags = dict[str, Any]
 
@@ -43,30 +44,32 @@ def run(
     refused: list[str] = []
     try:
         if files or settings.sources or source_flags:
-            ingested = step("ingest", lambda: ingest.ingest(settings, files or [], source_flags), show.ingested)
+            ingested = step("ingest", lambda: ingest.ingest(settings, files or [], source_flags), terminal.ingested)
             refused = ingested.refused
             if not ingested.files:
                 ingested.raise_if_refused()
         upkeep.expire(settings)
         upkeep.tidy(settings)
-        if not step("train", lambda: train.train(settings, until), show.trained).promoted:
-            step("embed", lambda: embed.embed(settings, until), show.embedded)
+        if not step("train", lambda: train.train(settings, until), terminal.trained).promoted:
+            step("embed", lambda: embed.embed(settings, until), terminal.embedded)
         if settings.evaluation.has_tasks:
             from tasa.pipeline.evaluate import evaluate
 
-            step("evaluate", lambda: evaluate(settings), lambda done: show.evaluated(asdict(done))).raise_if_refused()
+            step(
+                "evaluate", lambda: evaluate(settings), lambda done: terminal.evaluated(asdict(done))
+            ).raise_if_refused()
     except TasaError as error:
         if refused and ingested.files:
             raise TasaError(f"{error}\n{ingest.describe_refused(refused)}") from None
         raise
     finally:
         if as_json:
-            show.as_json(results)
+            terminal.as_json(results)
     ingest.raise_if_refused(refused)
 
 
 def init(
-    settings: Settings,
+    places: Flags,
     source_flags: Flags,
     files: Annotated[list[str], Argument(help="Files, folders or globs.")],
     force: Annotated[bool, Option("--force", help="Overwrite tasa.yaml.")] = False,
@@ -74,15 +77,17 @@ def init(
     """Write a commented tasa.yaml for these files, and show a few rows as they were understood."""
     from tasa.pipeline.init import init
 
-    proposal = init(settings, files, source_flags, Path(settings.file or "tasa.yaml"), force=force)
-    show.table(
+    proposal = init(
+        files, source_flags, find_config(**places) or Path("tasa.yaml"), find_home(places["home"]), force=force
+    )
+    terminal.table(
         ["Setting", "Proposed"], ((k, " + ".join(v) if isinstance(v, list) else v) for k, v in proposal.mapping.items())
     )
     if len(proposal.rows):
-        show.table(proposal.rows.columns, proposal.rows.iter_rows(), "The first events, as they were understood")
+        terminal.table(proposal.rows.columns, proposal.rows.iter_rows(), "The first events, as they were understood")
     for problem in proposal.problems[:5]:
-        show.line(f"To settle: {problem}")
-    show.line(f"Wrote {proposal.path}. Check it, then run `tasa run`.")
+        terminal.line(f"To settle: {problem}")
+    terminal.line(f"Wrote {proposal.path}. Check it, then run `tasa run`.")
 
 
 def ingest(
@@ -96,7 +101,7 @@ def ingest(
     from tasa.pipeline.ingest import ingest
 
     summary = ingest(settings, files or [], source_flags, replace)
-    (show.as_json if as_json else show.ingested)(summary)
+    (terminal.as_json if as_json else terminal.ingested)(summary)
     summary.raise_if_refused()
 
 
@@ -115,7 +120,7 @@ def train(
     upkeep.expire(settings)
     upkeep.tidy(settings)
     summary = train.train(settings, until, fresh=fresh, new_space=new_space)
-    (show.as_json if as_json else show.trained)(summary)
+    (terminal.as_json if as_json else terminal.trained)(summary)
 
 
 def embed(
@@ -129,15 +134,17 @@ def embed(
 
     summary = embed.embed(settings, instant(as_of), full=full)
     upkeep.tidy(settings)
-    (show.as_json if as_json else show.embedded)(summary)
+    (terminal.as_json if as_json else terminal.embedded)(summary)
 
 
-def evaluate(settings: Settings, labels: Labels = None, features: Features = None, as_json: Json = False) -> None:
+def evaluate(
+    settings: Settings, file_flags: Flags, labels: Labels = None, features: Features = None, as_json: Json = False
+) -> None:
     """Measure the AUC lift that the embeddings bring to each task."""
     from tasa.pipeline.evaluate import evaluate
 
-    summary = evaluate(with_evaluation(settings, labels, features))
-    (show.as_json if as_json else show.evaluated)(asdict(summary))
+    summary = evaluate(with_evaluation(changed(settings, evaluation=file_flags), labels, features))
+    (terminal.as_json if as_json else terminal.evaluated)(asdict(summary))
     summary.raise_if_refused()
 
 
@@ -145,7 +152,7 @@ def rollback(settings: Settings, as_json: Json = False) -> None:
     """Publish the previous champion again, over the current events."""
     from tasa.pipeline.embed import rollback
 
-    (show.as_json if as_json else show.embedded)(rollback(settings))
+    (terminal.as_json if as_json else terminal.embedded)(rollback(settings))
 
 
 def forget(
@@ -159,8 +166,10 @@ def forget(
 
     summary = forget(settings, listed_users(ids, users))
     if as_json:
-        return show.as_json(summary)
-    show.line(f"Erased {summary.events:,} events of {summary.users:,} listed users. Their rows are now turned away.")
+        return terminal.as_json(summary)
+    terminal.line(
+        f"Erased {summary.events:,} events of {summary.users:,} listed users. Their rows are now turned away."
+    )
 
 
 def listed_users(ids: list[str] | None, path: Path | None) -> list[str | None]:

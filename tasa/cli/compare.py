@@ -1,18 +1,14 @@
 """`tasa compare`: the papers' tables, on the user's data."""
 
-from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Option
 
-from tasa.cli import show
 from tasa.cli.building import Flags, with_evaluation
 from tasa.cli.options import Features, Files, Json, Labels
 from tasa.config import Settings, changed
 from tasa.errors import TasaError
-
-if TYPE_CHECKING:
-    from tasa.comparison.results import Comparison
+from tasa.reporting import terminal
 
 
 def compare(
@@ -26,6 +22,7 @@ def compare(
     as_json: Json = False,
 ) -> None:
     """Ingest, then fit every model and baseline and set them side by side. Publishes nothing."""
+    from tasa.comparison.terminal import show_comparison
     from tasa.pipeline import compare, ingest
 
     chosen = {"models": models or None, "attrnn": attrnn}
@@ -39,21 +36,11 @@ def compare(
         if ingested.refused:
             refused.append(ingest.describe_refused(ingested.refused))
         if not as_json:
-            show.ingested(ingested)
+            terminal.ingested(ingested)
     try:
         comparison = compare.compare(settings)
     except TasaError as error:
         raise TasaError("\n".join([str(error), *refused])) from None
-    (show.as_json if as_json else show_comparison)(comparison)
+    (terminal.as_json if as_json else show_comparison)(comparison)
     if refused := comparison.refused + refused:
         raise TasaError("\n".join(refused))
-
-
-def show_comparison(comparison: "Comparison") -> None:
-    from tasa.comparison.tables import tables
-
-    for table in tables(comparison):
-        show.table(*table)
-    for note in comparison.notes:
-        show.line(note)
-    show.line(f"The plots and every figure are in {Path(comparison.files[0]).parent}")

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Context, Option
 
-from tasa.config import load_settings
+from tasa.loading import load_settings
 
 Files = Annotated[list[str] | None, Argument(help="Files, folders or globs. With none, the sources in tasa.yaml.")]
 Out = Annotated[Path, Argument(help="The file to write: .parquet or .csv.")]
@@ -34,8 +34,10 @@ _FORMAT = {
     "date_order": _reading("dmy, mdy or ymd, for dates such as 01/02/2024."),
     "time_format": _reading("A strftime pattern, epoch_seconds, epoch_milliseconds, epoch_microseconds or excel."),
 }
+_PLACES = {"home": HomeOption, "config": ConfigOption}
 _GROUPS = {
-    "settings": {"home": HomeOption, "config": ConfigOption},
+    "settings": _PLACES,
+    "places": _PLACES,
     "file_flags": _FORMAT,
     "source_flags": {
         **_FORMAT,
@@ -50,7 +52,7 @@ _GROUPS = {
 
 
 def with_shared_options(command: Callable[..., None]) -> Callable[..., None]:
-    """A parameter called `settings`, `source_flags` or `file_flags` becomes its group of options.
+    """A parameter called `settings`, `places`, `source_flags` or `file_flags` becomes its group of options.
 
     The command gets the loaded settings, or a dictionary of the flags that were given.
     """
@@ -61,7 +63,8 @@ def with_shared_options(command: Callable[..., None]) -> Callable[..., None]:
     def run(context: Context, **values: Any) -> None:
         for group in groups:
             given = {name: value for name in _GROUPS[group] if (value := values.pop(name)) is not None}
-            values[group] = load_settings(**{**context.obj, **given}) if group == "settings" else given
+            given = {**context.obj, **given} if _GROUPS[group] is _PLACES else given
+            values[group] = load_settings(**given) if group == "settings" else given
         command(**values)
 
     keyword = inspect.Parameter.KEYWORD_ONLY

@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
-from tasa.cli import show
 from tasa.cli.building import Flags, listed_users
 from tasa.cli.options import AsOf, Json, Out, Space, Wide
 from tasa.config import FileFormat, Settings, validated
 from tasa.errors import TasaError
+from tasa.reporting import terminal
 
 if TYPE_CHECKING:
     import polars as pl
@@ -24,7 +24,7 @@ def status(settings: Settings, as_json: Json = False) -> None:
     """Show the sources, the champion, and the drift of the last runs."""
     from tasa.pipeline.status import status
 
-    (show.as_json if as_json else show.status)(status(settings))
+    (terminal.as_json if as_json else terminal.status)(status(settings))
 
 
 def get(
@@ -85,8 +85,8 @@ def similar(
     client = _client(settings, space)
     found = client.similar(listed_users(ids, users), k) if activity is None else client.similar_activities(activity, k)
     if as_json:
-        return show.as_json(found.to_dicts())
-    show.table(found.columns, ((name, f"{similarity:.4f}") for name, similarity in found.iter_rows()))
+        return terminal.as_json(found.to_dicts())
+    terminal.table(found.columns, ((name, f"{similarity:.4f}") for name, similarity in found.iter_rows()))
 
 
 def segments(
@@ -103,8 +103,8 @@ def segments(
     if out:
         write_frames([found.members], out)
     if as_json:
-        return show.as_json(found.summary.to_dicts())
-    show.table(
+        return terminal.as_json(found.summary.to_dicts())
+    terminal.table(
         ["Segment", "Users", "Share", "Over-represented activities"],
         (
             (
@@ -155,14 +155,14 @@ def _client(settings: Settings, space: str | None) -> "Client":
 
 def _wrote(rows: int, out: Path, as_json: bool) -> None:
     if as_json:
-        return show.as_json({"rows": rows, "path": str(out)})
-    show.line(f"Wrote {rows:,} rows to {out}.")
+        return terminal.as_json({"rows": rows, "path": str(out)})
+    terminal.line(f"Wrote {rows:,} rows to {out}.")
 
 
 def _show_vectors(frame: "pl.DataFrame", as_json: bool) -> None:
     rows: list[dict[str, Any]] = frame.to_dicts()
     if as_json:
-        return show.as_json(rows)
+        return terminal.as_json(rows)
     for row in rows:
         row["embedding"] = row["embedding"] and " ".join(f"{value:.3f}" for value in row["embedding"][:4]) + " …"
-    show.table(frame.columns, (list(row.values()) for row in rows))
+    terminal.table(frame.columns, (list(row.values()) for row in rows))

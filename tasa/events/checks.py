@@ -119,7 +119,8 @@ def _start_afresh(folder: Path) -> None:
     root = folder / "gx"
     for name in ("expectations", "validation_definitions", "checkpoints"):
         shutil.rmtree(root / name, ignore_errors=True)
-    (root / "great_expectations.yml").unlink(missing_ok=True)
+    for name in ("great_expectations.yml", "uncommitted/config_variables.yml"):
+        (root / name).unlink(missing_ok=True)
     results = sorted(root.glob("uncommitted/validations/deliveries/ingest/*"), reverse=True)
     for index, result in enumerate(results):
         if index >= _KEPT_RESULTS or not all(path.read_bytes().rstrip().endswith(b"}") for path in result.iterdir()):

@@ -11,10 +11,11 @@ from typing import Any
 
 import polars as pl
 
-from tasa.config import Settings, load_settings
+from tasa.config import Settings
 from tasa.errors import TasaError
 from tasa.launch.local_airflow import AIRFLOW, airflow_environment
 from tasa.launch.processes import Processes
+from tasa.loading import load_settings
 from tasa.pipeline.status import status
 from tasa.progress import progress
 from tasa.store.home import Home

@@ -12,7 +12,7 @@ from typing import Any
 import polars as pl
 
 from tasa import clock
-from tasa.config import DEFAULT_SOURCE, Settings, Source, validated
+from tasa.config import DEFAULT_SOURCE, Source, validated
 from tasa.errors import TasaError
 from tasa.events.delivery import Stager
 from tasa.events.discovery import find_files
@@ -62,11 +62,11 @@ class Proposal:
     problems: list[str]
 
 
-def init(settings: Settings, files: Sequence[str], flags: Mapping[str, Any], path: Path, *, force: bool) -> Proposal:
+def init(files: Sequence[str], flags: Mapping[str, Any], path: Path, home: Path, *, force: bool) -> Proposal:
     """Write the settings, and try them on the first few files. Nothing is stored."""
     if path.exists() and not force:
         raise TasaError(f"{path} already exists. Edit it, or use --force to overwrite it.")
-    found = find_files(files, Path(settings.home), patterns_may_be_empty=False)
+    found = find_files(files, home, patterns_may_be_empty=False)
     if not found:
         raise TasaError(f"No event files were found in {', '.join(files)}.")
     mapping = propose_mapping(found[0], validated(Source, flags, "Bad option"))

@@ -110,6 +110,7 @@ def _begin(tracker: Tracker, attempt: Attempt, recipe: Recipe, events: Events, c
         **asdict(recipe.options),
         "vocabulary_size": recipe.vocabulary_size,
         "min_users": recipe.min_users,
+        "min_events": recipe.min_events,
         "window_days": recipe.window_days,
         "as_of": clock.iso(recipe.until),
         "events_version": events.version,

@@ -13,10 +13,11 @@ import numpy as np
 import polars as pl
 
 from tasa import clock
-from tasa.config import FileFormat, Settings, load_settings
+from tasa.config import FileFormat, Settings
 from tasa.embedding.passed_in import embed_events
 from tasa.errors import NotFound, TasaError
 from tasa.events.hashes import buckets_of
+from tasa.loading import load_settings
 from tasa.reading.small import read_times, user_ids
 from tasa.reading.table import Table
 from tasa.reading.times import parse_instant

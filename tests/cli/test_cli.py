@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from tasa.config import load_settings
+from tasa.loading import load_settings
 from tests.logs import Site, user
 
 

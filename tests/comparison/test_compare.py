@@ -12,8 +12,8 @@ from mlflow import MlflowClient
 from typer.testing import CliRunner
 
 from tasa.cli.main import app
-from tasa.config import load_settings
 from tasa.errors import TasaError
+from tasa.loading import load_settings
 from tasa.models import MODELS
 from tasa.store.embeddings import Embeddings
 from tasa.store.home import Home

@@ -147,3 +147,11 @@ def test_the_daily_and_weekly_runs_overlap(running, database, log):
     assert (status["events"], status["champion"]["version"], running.alias()) == (len(log) + 9, 2, 2)
     running.tasa("embed", "--full")
     assert_same_vectors(overlapped, running.export())
+
+
+def test_the_evaluation_dag_compares_the_models_when_asked(running, database):
+    comparison = {"models": ["seq2seq", "cbow"], "attrnn": False, "sizes": [4]}
+    airflow = Airflow(running.configure(evaluation=TASKS, comparison=comparison), database)
+    assert airflow.run("tasa_evaluate", compare=True) == ("success", {})
+    assert all(words in airflow.log("tasa_evaluate") for words in ("ROUGE-w", "LR(seq2seq)", "SB+DR"))
+    assert running.alias() == 1

@@ -1,0 +1,160 @@
+"""Results on the terminal. Users' text is never read as markup."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Any
+
+from rich import box
+from rich.console import Console
+from rich.table import Column, Table
+
+if TYPE_CHECKING:
+    from tasa.pipeline.embed import EmbedSummary
+    from tasa.pipeline.ingest import IngestSummary
+    from tasa.pipeline.train import TrainSummary
+
+_console = Console(markup=False, highlight=False, emoji=False)
+if not _console.is_terminal:
+    _console.width = 200
+
+
+def line(text: str) -> None:
+    _console.print(_printable(text), soft_wrap=True)
+
+
+def as_json(content: Any) -> None:
+    def plain(value: Any) -> Any:
+        return asdict(value) if hasattr(value, "__dataclass_fields__") else value.isoformat()
+
+    print(json.dumps(content, indent=2, default=plain))
+
+
+def table(headers: Sequence[str], rows: Iterable[Sequence[Any]], title: str | None = None) -> None:
+    cells = [["" if cell is None else _printable(str(cell)) for cell in row] for row in rows]
+    columns = [
+        Column(header, justify="right" if _is_numbers(row[index] for row in cells) else "left", overflow="fold")
+        for index, header in enumerate(headers)
+    ]
+    if title:
+        line(title)
+    shown = Table(*columns, box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True)
+    for row in cells:
+        shown.add_row(*row)
+    _console.print(shown, "")
+
+
+def ingested(summary: IngestSummary) -> None:
+    line(f"Read {summary.rows:,} rows from {summary.files:,} file{'s' * (summary.files != 1)}:")
+    counts = {"new events stored": summary.stored, "already held": summary.already_held}
+    counts |= {f"left out: {reason}": count for reason, count in summary.rejected.items()}
+    counts["left out: an erased user's"] = summary.forgotten
+    for index, (what, count) in enumerate(counts.items()):
+        if count or not index:
+            line(f"{count:>12,}  {what}")
+    if summary.rejected_rows_file:
+        line(f"The rows left out are listed in {summary.rejected_rows_file}")
+    line(f"The store holds {summary.events:,} events of {summary.users:,} users.")
+
+
+def trained(summary: TrainSummary) -> None:
+    outcome = "is the champion" if summary.promoted else "was not promoted"
+    line(f"Version {summary.version} ({summary.model}) {outcome}. {summary.reason}")
+    if summary.embedding:
+        embedded(summary.embedding)
+
+
+def embedded(summary: EmbedSummary) -> None:
+    line(summary.message)
+    if events := summary.statistics.get("new_events"):
+        line(f"{summary.statistics['unknown_rate']:.1%} of the {events:,} new events have an unknown activity.")
+
+
+def evaluated(summary: dict[str, Any]) -> None:
+    table(
+        ["Task", "Rows", "AUC without", "AUC with", "Lift", "Lift %", "95% interval"],
+        (
+            [
+                task["task"],
+                f"{task['rows']:,}",
+                f"{task['auc_without']:.4f}",
+                f"{task['auc_with']:.4f}",
+                f"{task['lift']:+.4f}",
+                f"{task['lift_percent']:+.1f}%",
+                f"{task['low']:+.3f} to {task['high']:+.3f}",
+            ]
+            for task in summary["tasks"]
+        ),
+        f"XGBoost without and with the embeddings of version {summary['model_version']} ({summary['model']})",
+    )
+    for task in summary["tasks"]:
+        if task["coverage"] < 0.95:
+            line(f"In {task['task']}, only {task['coverage']:.0%} of the rows have a vector.")
+    for note in summary["notes"]:
+        line(note)
+    line(f"Report: {summary['report']}")
+
+
+def status(report: dict[str, Any]) -> None:
+    line(f"Home: {report['home']}")
+    if not report["sources"]:
+        return line("Nothing is stored yet. Start with `tasa run FILES`.")
+    table(
+        ["Source", "Events", "Newest event", "Its age", "Last delivery"],
+        (
+            [
+                source["name"],
+                f"{source['events']:,}",
+                source["newest_event"],
+                _span(source["age_hours"]),
+                (_span(source["hours_since_delivery"], " ago") or "never") + " (SILENT)" * source["silent"],
+            ]
+            for source in report["sources"]
+        ),
+    )
+    champion, embeddings = report["champion"], report["embeddings"]
+    if champion is None:
+        return line("There is no model yet. Run `tasa train`.")
+    line(
+        f"Champion: version {champion['version']} ({champion['model']}), space {champion['space']}. "
+        + champion["reason"]
+    )
+    behind = "" if embeddings["up_to_date"] else " Newer events are waiting for `tasa embed`."
+    line(f"Embeddings: {embeddings['users']:,} users, as of {embeddings['as_of']}.{behind}")
+    table(
+        ["As of", "Version", "Users embedded", "New events", "Unknown activities", "Vector shift"],
+        (
+            [
+                run["as_of"],
+                run["model_version"],
+                f"{run['users']:,}",
+                f"{run['new_events']:,}",
+                f"{run['unknown_rate']:.1%}",
+                None if run["shift"] is None else f"{run['shift']:.4f}",
+            ]
+            for run in report["drift"]
+        ),
+        "Drift over the last runs",
+    )
+    if trending := report["drift"][0]["trending"]:
+        line(
+            "Trending unknown activities: "
+            + ", ".join(f"{row['activity']} ({row['users']:,} users)" for row in trending)
+        )
+
+
+def _span(hours: float | None, suffix: str = "") -> str | None:
+    if hours is None:
+        return None
+    return (f"{hours / 24:,.0f} days" if hours >= 48 else f"{max(hours, 0):.1f} hours") + suffix
+
+
+def _is_numbers(cells: Iterable[str]) -> bool:
+    return all(re.fullmatch(r"[-+\d.,% ]*", cell) for cell in cells)
+
+
+def _printable(text: str) -> str:
+    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "?", text)
