@@ -17,5 +17,5 @@ def take_over(model: nn.Module, earlier: nn.Module, ids: Array, shared: Array) -
         old = earlier.get_parameter(name).to(parameter.device)
         if id(parameter) in tables:
             parameter[rows] = old[old_rows]
-        else:
+        elif old.shape == parameter.shape:  # a changed setting may have resized a layer
             parameter.copy_(old)

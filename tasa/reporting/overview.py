@@ -36,6 +36,7 @@ def overview(settings: Settings, base: str, user: str = "") -> str:
         "overview.html",
         **state,
         base=base,
+        registered_model=settings.mlflow.name,
         has_data_docs=data_docs(home.checks).exists(),
         mlflow=settings.mlflow.ui_url or (tracking if tracking.startswith("http") and "@" not in tracking else None),
         embedded_chart=charts.bars(embedded, "Users embedded") if embedded else None,

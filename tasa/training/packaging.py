@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import shutil
+import warnings
 from importlib.metadata import version
 from pathlib import Path
 
@@ -23,6 +24,7 @@ def pack(model: Path, folder: Path) -> Path:
     sources = shutil.ignore_patterns("__pycache__", "dags", "plugins")
     code = shutil.copytree(Path(tasa.__file__).parent, folder / "code" / "tasa", ignore=sources)
     shutil.copytree(Path(tasa.sql.__file__).parent, code / "sql", ignore=sources, dirs_exist_ok=True)
+    warnings.filterwarnings("ignore", ".*type hint", UserWarning)  # ingest's reader judges the input, not MLflow
     mlflow.pyfunc.save_model(
         str(folder / "pyfunc"),
         python_model=str(code / "training" / "pyfunc.py"),
