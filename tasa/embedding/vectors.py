@@ -22,18 +22,16 @@ class Vectors:
     values: Array  # NaN rows where there is no vector
     seen: Array  # whether the user has any event
     last_event: Array
+    status: Array  # indexes into STATUSES
 
     @staticmethod
     def at(times: Array | int, blocks: Array, last_event: Array, seen: Array, idle: IdleCurves) -> Vectors:
         """Add the columns that depend on how long each user has been idle at `times`."""
         values = idle.append_to(blocks, np.maximum(times - last_event, 1))
-        values[~seen | np.isnan(blocks[:, 0])] = np.nan
-        return Vectors(values, seen, last_event)
-
-    @property
-    def status(self) -> Array:
-        """Indexes into STATUSES."""
-        return np.isnan(self.values[:, 0]).astype(np.int64) + (self.seen & np.isnan(self.values[:, 0]))
+        status = np.where(seen, 2 * np.isnan(blocks[:, 0]), 1)
+        if status.any():
+            values[status > 0] = np.nan
+        return Vectors(values, seen, last_event, status)
 
     def frame(self, users: pl.Series, model_version: int | None, *, wide: bool = False) -> pl.DataFrame:
         last_event = pl.Series(self.last_event).set(pl.Series(~self.seen), None).cast(pl.Datetime("us", "UTC"))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
@@ -16,6 +17,10 @@ class IdleCurves:
     knots: list[float] = field(default_factory=list)
     columns: list[list[float]] = field(default_factory=list)
 
+    @cached_property
+    def _table(self) -> Array:
+        return np.array([self.knots, *self.columns])
+
     def append_to(self, stored: Array, idle: Array) -> Array:
         """Whole vectors, from stored blocks and the microseconds since each user's last event."""
         if not self.columns:
@@ -23,6 +28,6 @@ class IdleCurves:
         position = np.log1p(idle / SECOND)
         vectors = np.empty((len(stored), stored.shape[1] + len(self.columns)), np.float32)
         vectors[:, : stored.shape[1]] = stored
-        for index, column in enumerate(self.columns, stored.shape[1]):
-            vectors[:, index] = np.interp(position, self.knots, column)
+        for index, column in enumerate(self._table[1:], stored.shape[1]):
+            vectors[:, index] = np.interp(position, self._table[0], column)
         return vectors

@@ -33,6 +33,13 @@ from tasa.store.retry import outlasting_other_writers
 _STATUS = {NothingPublished: 503, DamagedModel: 503, SpaceChanged: 409, NotFound: 404}
 _QUICK_LOOKUP = 100  # this many are answered from memory in less time than handing them to a thread takes
 _NEEDS_KEY: dict[str, Any] = {"openapi_extra": {"security": [{"key": []}]}}
+# Declared by hand, because FastAPI takes longer to validate two parameters than the lookup takes.
+_ONE_USER = _NEEDS_KEY["openapi_extra"] | {
+    "parameters": [
+        {"name": "user_id", "in": "path", "required": True, "schema": {"type": "string"}},
+        {"name": "space", "in": "query", "schema": {"type": "string"}},
+    ]
+}
 
 
 def api_key(settings: Settings) -> str:
@@ -79,10 +86,10 @@ def _add_reads(app: FastAPI, client: Client) -> None:
             return _json({**_about(edition.published), "rows": _current(edition, users)})
         return await run_in_threadpool(answer, space, lambda fixed: _current(fixed.edition(), users))
 
-    @app.get("/v1/embeddings/{user_id:path}", response_model=schemas.Vectors, **_NEEDS_KEY)
-    async def get_one_user(user_id: str, space: str | None = None) -> Response:
+    @app.get("/v1/embeddings/{user_id:path}", response_model=schemas.Vectors, openapi_extra=_ONE_USER)
+    async def get_one_user(request: Request) -> Response:
         """One user's current vector. An unknown user has a status, and is no error."""
-        return await look_up([user_id], space)
+        return await look_up([request.path_params["user_id"]], request.query_params.get("space"))
 
     @app.post("/v1/embeddings", response_model=schemas.Vectors, **_NEEDS_KEY)
     async def get_users(body: schemas.Lookup) -> Response:
