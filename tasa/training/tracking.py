@@ -62,7 +62,7 @@ def tracking_uri(settings: Settings) -> str:
 def _follow_the_home(database: Path, artifacts: str) -> None:
     """MLflow records absolute paths. After the home is moved or copied, it would go on using the old place."""
     with closing(sqlite3.connect(database, timeout=60)) as connection, connection:
-        others = "SELECT DISTINCT artifact_location FROM experiments WHERE artifact_location GLOB ? AND artifact_location <> ?"
+        others = "SELECT DISTINCT artifact_location AS place FROM experiments WHERE place GLOB ? AND place <> ?"
         for (old,) in connection.execute(others, ("file:*/mlflow/artifacts", artifacts)).fetchall():
             for table, column in _PATH_COLUMNS:
                 connection.execute(f"UPDATE {table} SET {column} = replace({column}, ?, ?)", (old, artifacts))
