@@ -24,12 +24,13 @@ def pack(model: Path, folder: Path) -> Path:
     sources = shutil.ignore_patterns("__pycache__", "dags", "plugins")
     code = shutil.copytree(Path(tasa.__file__).parent, folder / "code" / "tasa", ignore=sources)
     shutil.copytree(Path(tasa.sql.__file__).parent, code / "sql", ignore=sources, dirs_exist_ok=True)
-    warnings.filterwarnings("ignore", ".*type hint", UserWarning)  # ingest's reader judges the input, not MLflow
-    mlflow.pyfunc.save_model(
-        str(folder / "pyfunc"),
-        python_model=str(code / "training" / "pyfunc.py"),
-        artifacts={"model": model.as_uri()},
-        code_paths=[str(code)],
-        pip_requirements=[f"{name}=={version(name).split('+')[0]}" for name in _REQUIREMENTS.split()],
-    )
+    # MLflow warns that it cannot derive a signature. None is wanted: ingest's own reader judges the input.
+    with warnings.catch_warnings(record=True):
+        mlflow.pyfunc.save_model(
+            str(folder / "pyfunc"),
+            python_model=str(code / "training" / "pyfunc.py"),
+            artifacts={"model": model.as_uri()},
+            code_paths=[str(code)],
+            pip_requirements=[f"{name}=={version(name).split('+')[0]}" for name in _REQUIREMENTS.split()],
+        )
     return folder / "pyfunc"
