@@ -142,11 +142,6 @@ class ModelSettings(Section):
     max_minutes: PositiveFloat | None = None
     seed: NonNegativeInt | None = None
 
-    @model_validator(mode="before")
-    @classmethod
-    def _name_alone(cls, value: Any) -> Any:
-        return {"name": value} if isinstance(value, str) else value
-
     def options(self, defaults: Mapping[str, Any]) -> Options:
         chosen = self.model_dump(include={field.name for field in fields(Options)}, exclude_none=True)
         return Options(**{**defaults, **chosen})
