@@ -12,12 +12,12 @@ from safetensors.torch import load_file, save
 from tasa.embedding.card import Card
 from tasa.models import model_class
 from tasa.models.base import ActivityTable, Model
+from tasa.models.cores import each_trail
 from tasa.models.trails import Array, Trails
 from tasa.trails.vocabulary import Vocabulary
 from tasa.training.device import best_device, full_precision
 
 _WEIGHTS, _ALIGNMENT = "weights.safetensors", "alignment"
-_CHUNK_EVENTS = 1_000_000
 
 
 @dataclass(frozen=True)
@@ -34,8 +34,7 @@ class Embedder:
     def encode(self, trails: Trails) -> Array:
         """Stored blocks, with NaN rows where the model can say nothing."""
         with full_precision(self.model.device):
-            parts = [self.model.encode(chunk) for chunk in trails.chunks(_CHUNK_EVENTS)]
-        blocks = np.concatenate([np.empty((0, self.stored_dimensions), np.float32), *parts])
+            blocks = each_trail(self.model.encode, trails, self.stored_dimensions, self.model.device)
         blocks[~np.isfinite(blocks).all(axis=1)] = np.nan
         return blocks if self.alignment is None else blocks @ self.alignment[:-1] + self.alignment[-1]
 

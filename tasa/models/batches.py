@@ -20,6 +20,14 @@ def length_buckets(lengths: Array, size: int, rng: np.random.Generator | None = 
         yield rows[start : start + size]
 
 
+def step_buckets(lengths: Array, steps: int) -> Iterator[Array]:
+    """The rows of the non-empty trails, longest first, in batches that pad to at most `steps` or hold one trail."""
+    rows = np.argsort(-lengths, kind="stable")[: np.count_nonzero(lengths)]
+    while len(rows):
+        batch, rows = np.split(rows, [max(1, steps // lengths[rows[0]])])
+        yield batch
+
+
 def padded_index(trails: Trails, rows: Array, *, left: bool) -> tuple[Array, Array]:
     """Event rows as a trails × steps matrix, padded on the left or the right, and the mask of the real steps."""
     starts, stops = trails.offsets[rows, None], trails.offsets[rows + 1, None]

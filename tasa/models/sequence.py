@@ -10,14 +10,15 @@ import torch
 from torch import Tensor, nn
 
 from tasa.models.base import ActivityTable, Earlier, Model
-from tasa.models.batches import length_buckets, padded_index
+from tasa.models.batches import length_buckets, padded_index, step_buckets
+from tasa.models.cores import steps_at_once
 from tasa.models.options import Options, Sizes
 from tasa.models.softmax import Softmax
 from tasa.models.trails import SECOND, UNKNOWN, Array, Corpus, Trails
 from tasa.models.warm_start import take_over
 
 MIN_TRAINING_EVENTS = 3
-_ENCODING_BATCH = 256
+_DECODING_BATCH = 256
 
 State = tuple[Tensor, Tensor]
 
@@ -131,13 +132,14 @@ class SequenceAutoencoder(Model):
     def reconstruction_loss(self, batch: Batch, state: State) -> Tensor:
         """Equations 10 to 13."""
         outputs, _ = self.decoder(self.inputs(batch.decoder), batch.decoder, state)
-        return self.softmax.loss(outputs[batch.decoder.real], batch.target[batch.decoder.real])
+        real = batch.decoder.real.flatten().nonzero()[:, 0]  # a mask would take five times as long
+        return self.softmax.loss(outputs.flatten(0, 1).index_select(0, real), batch.target.flatten()[real])
 
     @torch.inference_mode()
     def encode(self, trails: Trails) -> Array:
         trails = self.kept(trails)
         vectors = np.full((len(trails), self.options.dimensions), np.nan, np.float32)
-        for rows in length_buckets(trails.lengths, _ENCODING_BATCH):
+        for rows in step_buckets(trails.lengths, steps_at_once(self.device)):
             _, (hidden, _) = self.read(self._steps(trails, rows, encoder=True))
             vectors[rows] = hidden[0].cpu().numpy()
         return vectors
@@ -150,7 +152,7 @@ class SequenceAutoencoder(Model):
         Either way it is given the trail's length and times.
         """
         decoded = np.zeros(len(trails.activity), np.int64)
-        for rows in length_buckets(trails.lengths, _ENCODING_BATCH):
+        for rows in length_buckets(trails.lengths, _DECODING_BATCH):
             batch = self.batch(trails, rows)
             _, state = self.read(batch.encoder)
             index, real = padded_index(trails, rows, left=False)

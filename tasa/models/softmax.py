@@ -60,9 +60,15 @@ class Softmax(nn.Module):
     def _sampled_loss(self, states: Tensor, targets: Tensor) -> Tensor:
         """Cross-entropy, with the sum over the other activities estimated from candidates shared by the batch."""
         draws = torch.rand(self.negatives, dtype=torch.float64, device=states.device)
-        candidates = torch.searchsorted(self.cumulative, draws).clamp(max=len(self.cumulative) - 1)
-        correction = self.log_proposal[candidates] + np.log(self.negatives)
-        right = (states * self.weight(targets)).sum(1) + self.bias(targets)[:, 0]
-        wrong = functional.linear(states, self.weight(candidates), self.bias(candidates)[:, 0] - correction)
-        wrong = wrong.masked_fill_(candidates == targets[:, None], -1e4)
-        return functional.softplus(wrong.logsumexp(1) - right).mean()
+        drawn = torch.searchsorted(self.cumulative, draws).clamp(max=len(self.cumulative) - 1)
+        candidates, copies = drawn.unique(return_counts=True)
+        correction = self.log_proposal[candidates] + torch.log(self.negatives / copies)
+        # One lookup in each table, as adding two sparse gradients is slow.
+        ids, counts = torch.cat([targets, candidates]), [len(targets), len(candidates)]
+        weights, biases = self.weight(ids).split(counts), self.bias(ids)[:, 0].split(counts)
+        right = (states * weights[0]).sum(1) + biases[0]
+        wrong = functional.linear(states, weights[1], biases[1] - correction)
+        # A candidate that is the target is struck out. Its probability is then 0, and so is its gradient.
+        place = torch.searchsorted(candidates, targets).clamp(max=len(candidates) - 1)[:, None]
+        wrong.detach().scatter_add_(1, place, (candidates[place] == targets[:, None]).to(wrong.dtype) * -1e4)
+        return functional.cross_entropy(torch.cat([right[:, None], wrong], dim=1), torch.zeros_like(targets))

@@ -13,6 +13,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from tasa.models.adam import Adam
 from tasa.models.base import Earlier, Model
 from tasa.models.options import Options, Sizes
 from tasa.models.trails import Corpus
@@ -87,13 +88,14 @@ def _descend(
     model: Model, corpus: Corpus, checkpoints: Checkpoints | None, on_step: Callable[[History], None], team: Team
 ) -> History:
     options, device = model.options, model.device
-    optimiser = _Adam(model)
+    optimiser = _Optimiser(model)
     history, best = History(), _copy(model.state_dict())
     if checkpoints and (saved := checkpoints.load()):
         tensors, history = saved
         log.info("Resuming after epoch %d", len(history.train_loss))
         model.load_state_dict(_under("model", tensors))
-        optimiser.load(_under("adam", tensors))
+        for name, tensor in _under("adam", tensors).items():
+            optimiser.state()[name].copy_(tensor)
         best = _under("best", tensors)
     objective = team.objective(model)
 
@@ -143,42 +145,21 @@ def _held_out_loss(model: Model, corpus: Corpus) -> float:
     return float(np.mean(losses)) if losses else math.nan
 
 
-class _Adam:
-    """Adam that touches only the rows of the activity tables that a batch used."""
-
+class _Optimiser:
     def __init__(self, model: Model) -> None:
         sparse = [module.weight for module in model.modules() if isinstance(module, nn.Embedding) and module.sparse]
-        self.dense = [weight for weight in model.parameters() if not any(weight is table for table in sparse)]
-        rate = model.options.learning_rate
-        self.parts: list[torch.optim.Optimizer] = []
-        if self.dense:
-            self.parts.append(torch.optim.Adam(self.dense, lr=rate, fused=True))
-        if sparse:
-            self.parts.append(torch.optim.SparseAdam(sparse, lr=rate))
+        self._dense = [weight for weight in model.parameters() if not any(weight is table for table in sparse)]
+        self._parts = [Adam(weights, model.options.learning_rate) for weights in (self._dense, sparse) if weights]
 
     def step(self, loss: Tensor) -> Tensor:
         loss.backward()
-        nn.utils.clip_grad_norm_(self.dense, _MAX_GRADIENT_NORM)
-        for part in self.parts:
+        nn.utils.clip_grad_norm_(self._dense, _MAX_GRADIENT_NORM)
+        for part in self._parts:
             part.step()
-            part.zero_grad()
         return loss.detach()
 
     def state(self) -> Tensors:
-        return {
-            f"{number}/{index}/{name}": torch.as_tensor(value)
-            for number, part in enumerate(self.parts)
-            for index, values in part.state_dict()["state"].items()
-            for name, value in values.items()
-        }
-
-    def load(self, tensors: Tensors) -> None:
-        for number, part in enumerate(self.parts):
-            state: dict[int, dict[str, Tensor | int]] = {}
-            for key, value in _under(str(number), tensors).items():
-                index, name = key.split("/")
-                state.setdefault(int(index), {})[name] = value if value.is_floating_point() else int(value)
-            part.load_state_dict({**part.state_dict(), "state": state})
+        return {f"{index}/{name}": one for index, part in enumerate(self._parts) for name, one in part.state().items()}
 
 
 def _copy(tensors: Tensors) -> Tensors:

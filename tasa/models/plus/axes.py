@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
-from scipy.linalg import orthogonal_procrustes, polar
+from scipy.linalg import orthogonal_procrustes, polar, qr
 
 from tasa.models.trails import Array
 
@@ -41,7 +41,7 @@ def principal_axes(data: Any, count: int, earlier: Array | None, rng: np.random.
     basis = rng.standard_normal((features, count + _SPARE_AXES), np.float32)
     basis[:, : min(count, kept.shape[1])] = kept[:, :count]
     for _ in range(_ITERATIONS):
-        basis = np.linalg.qr(covariance(basis))[0]
+        basis = qr(covariance(basis), mode="economic")[0]
     axes = basis @ np.linalg.eigh(basis.T @ covariance(basis))[1][:, ::-1][:, :count]
     variance = scores(axes).var(axis=0)
     axes = axes[:, variance > _NEGLIGIBLE * (variance.sum() + mean @ mean)]

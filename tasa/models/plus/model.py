@@ -13,6 +13,7 @@ from torch import Tensor
 
 from tasa.models.base import ActivityTable, Earlier, Model
 from tasa.models.batches import length_buckets
+from tasa.models.cores import each_trail
 from tasa.models.idle import IdleCurves
 from tasa.models.options import Options, Sizes
 from tasa.models.plus.buffers import as_array, store
@@ -24,7 +25,6 @@ from tasa.models.plus.taste import Taste
 from tasa.models.plus.tokens import Tokens, earlier_tokens
 from tasa.models.trails import SECOND, Array, Corpus, Trails
 
-_EVENTS_AT_ONCE = 100_000
 _OTHER_WEIGHT = 0.5  # of rhythm and order against taste, so that lookalikes are first of all alike in what they do
 _WARM_RATE = 0.1  # at the full rate the encoder's states wander, and the order columns change their meaning
 _IDLE_KNOTS = np.linspace(0, 22, 89)  # log(1 + seconds), up to a century
@@ -99,7 +99,7 @@ class TasaPlus(Model):
         self.order.fit_axes(sample, self.tokens, self.width - rhythm - taste, rng)
         weights = np.full(self.width, _OTHER_WEIGHT)
         weights[rhythm : rhythm + taste] = 1.0
-        self.scaler.fit(self._unscaled(sample), weights)
+        self.scaler.fit(each_trail(self._unscaled, sample, self.width, self.device), weights)
 
     def encode(self, trails: Trails) -> Array:
         vectors = np.full((len(trails), self.width), np.nan, np.float32)
@@ -110,12 +110,7 @@ class TasaPlus(Model):
 
     def _unscaled(self, trails: Trails) -> Array:
         """No trail may be empty."""
-        columns = np.block(
-            [
-                [part.columns(chunk, self.tokens) for part in (self.rhythm, self.taste, self.order)]
-                for chunk in trails.chunks(_EVENTS_AT_ONCE)
-            ]
-        )
+        columns = np.hstack([part.columns(trails, self.tokens) for part in (self.rhythm, self.taste, self.order)])
         return np.pad(columns, [(0, 0), (0, self.width - columns.shape[1])])
 
     def idle_curves(self) -> IdleCurves:

@@ -9,7 +9,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from tasa.models.batches import length_buckets, padded_index
+from tasa.models.batches import padded_index, step_buckets
+from tasa.models.cores import each_trail, steps_at_once
 from tasa.models.plus.axes import principal_axes
 from tasa.models.plus.buffers import as_array, store
 from tasa.models.plus.statistics import gaps_of, phase
@@ -21,7 +22,6 @@ _CLOCK_INPUTS = 4
 _STATE = 48
 _LATER_WEIGHT = 4.0  # the symbols to come are what makes the state remember, but their gradient is faint
 _GAP_CLASSES = 8
-_STEPS_AT_ONCE = 16_384
 
 
 @dataclass(frozen=True)
@@ -107,7 +107,7 @@ class Order(nn.Module):
     def states(self, trails: Trails, tokens: Tokens) -> Array:
         read = np.minimum(trails.lengths, self.max_events)
         pooled = np.zeros((len(trails), 2 * _STATE), np.float32)
-        for rows in length_buckets(read, max(1, _STEPS_AT_ONCE // int(read.max()))):
+        for rows in step_buckets(read, steps_at_once(self.axes.device)):
             steps = self.steps(trails, tokens, rows)
             states, lengths = self.read(steps), steps.real.sum(1)
             last = states[torch.arange(len(rows), device=states.device), lengths - 1]
@@ -116,10 +116,12 @@ class Order(nn.Module):
         return pooled
 
     def columns(self, trails: Trails, tokens: Tokens) -> Array:
-        return self.states(trails, tokens) @ as_array(self.axes)[:, : int(self.width)]
+        # Not by numpy, whose own threads would then spin on the cores that the LSTM needs.
+        return as_array(torch.from_numpy(self.states(trails, tokens)) @ self.axes[:, : int(self.width)].cpu())
 
     def fit_axes(self, trails: Trails, tokens: Tokens, width: int, rng: np.random.Generator) -> None:
         earlier = as_array(self.axes)[:, : int(self.width)].copy()
-        axes = principal_axes(self.states(trails, tokens), width, earlier, rng)
+        states = each_trail(lambda some: self.states(some, tokens), trails, 2 * _STATE, self.axes.device)
+        axes = principal_axes(states, width, earlier, rng)
         store(self.axes, np.pad(axes, [(0, 0), (0, 2 * _STATE - axes.shape[1])]))
         store(self.width, axes.shape[1])

@@ -8,6 +8,7 @@ from scipy.special import expit
 from torch import Tensor, nn
 from torch.nn import functional
 
+from tasa.models.adam import Adam
 from tasa.models.plus.buffers import as_array, store
 from tasa.models.plus.tokens import Tokens
 from tasa.models.trails import UNKNOWN, Array, Trails
@@ -78,7 +79,7 @@ class TemporalScore(nn.Module):
         head = torch.tensor([1.0, -0.5, 0.7, 0.3], requires_grad=True)
         bias = torch.logit(recurs.mean(), eps=1e-4).requires_grad_()
         prior = torch.tensor(_PRIOR)[:, None]
-        optimiser = torch.optim.Adam([shared, own, head, bias], betas=(0.7, 0.99))
+        optimiser = Adam([shared, own, head, bias], _RATE, betas=(0.7, 0.99))
         for step in range(_STEPS):
             theta, mu = prior + shared + _SPREAD * own
             score = torch.sigmoid(theta.index_select(0, event_token) + mu.index_select(0, event_token) * stop)
@@ -86,9 +87,8 @@ class TemporalScore(nn.Module):
             mean = torch.zeros(len(past)).index_add(0, pair_trail, sums) / slots
             logits = bias + head[0] * (sums / mean.index_select(0, pair_trail)).log() + controls @ head[1:]
             misfit = functional.binary_cross_entropy_with_logits(logits, recurs, known, reduction="sum") / _CUT_OFFS
-            optimiser.zero_grad()
             (misfit + (own.square().sum() + shared.square().sum()) / 2).backward()
-            optimiser.param_groups[0]["lr"] = _RATE * min(1.0, 2 - 2 * step / _STEPS)
+            optimiser.rate = _RATE * min(1.0, 2 - 2 * step / _STEPS)
             optimiser.step()
         self.influence.copy_((prior + shared + _SPREAD * own).detach().T)
 

@@ -1,0 +1,49 @@
+"""Sharing trails out among the CPU's cores."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import torch
+
+from tasa.models.batches import step_buckets
+from tasa.models.trails import Array, Trails
+
+_GROUP_EVENTS = 100_000
+_MAX_THREADS = 8  # more would only queue for the interpreter
+
+
+def steps_at_once(device: torch.device) -> int:
+    """For one call of an LSTM: what stays in a core's cache, or what keeps a GPU busy."""
+    return 8_192 if device.type == "cpu" else _GROUP_EVENTS
+
+
+def each_trail(work: Callable[[Trails], Array], trails: Trails, width: int, device: torch.device) -> Array:
+    """A row of `width` from `work` for each trail, and NaN for an empty one, which `work` is never given.
+
+    An LSTM's step is too short to split between cores. So each core takes whole groups of trails, and the groups are
+    of like lengths, which leaves next to no padding.
+    """
+    results = np.full((len(trails), width), np.nan, np.float32)
+
+    def fill(rows: Array) -> None:
+        results[rows] = work(trails.take(rows))
+
+    groups, cores = list(step_buckets(trails.lengths, _GROUP_EVENTS)), torch.get_num_threads()
+    threads = min(cores, len(groups), _MAX_THREADS) if device.type == "cpu" else 1
+    if threads < 2:
+        list(map(fill, groups))
+        return results
+    try:
+        with ThreadPoolExecutor(threads, initializer=_use_cores, initargs=[cores // threads]) as pool:
+            list(pool.map(fill, groups))
+    finally:
+        torch.set_num_threads(cores)  # the last figure that was set is what new threads start with
+    return results
+
+
+def _use_cores(count: int) -> None:
+    torch.get_num_threads()  # a thread's first call adopts the shared figure, and must not come later
+    torch.set_num_threads(count)
