@@ -1,99 +1,143 @@
-"""Every command, client call and HTTP route, timed on a small and on a large home.
+"""Every command, client call and HTTP route, timed on real logs, as they are and copied to a larger size.
 
-python -m benchmarks.speed.interfaces FOLDER
+python -m benchmarks.speed.interfaces EVENTS.parquet:COPIES...
 """
 
 from __future__ import annotations
 
-import shutil
+import os
 import sys
 from collections.abc import Iterator
+from contextlib import chdir
+from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
 import polars as pl
 
-from benchmarks.speed.measure import prepared_home, tasa
-from benchmarks.speed.serving import each_timed, serving, some_users
+from benchmarks.speed.measure import stopwatch, tasa
+from benchmarks.speed.serving import each_timed, free_port, serving
 from tasa import Client
+from tasa.launch.processes import Processes
 
-SIZES = (2_000, 500_000)
-_TRAIL = [{"timestamp": f"2024-02-{day:02}", "activity": f"item-{day}"} for day in range(1, 24)]
+Timings = Iterator[tuple[str, float]]
+_HOME = Path("home")
 
 
-def timings(original: Path, users: int, folder: Path) -> Iterator[tuple[str, float]]:
-    home = shutil.copytree(original, folder / "home")
-    ids = some_users(1_000, users)
-    rows = [{"user_id": user, "timestamp": "2024-03-01", "label": index % 2} for index, user in enumerate(ids)]
-    pl.DataFrame(rows).write_csv(folder / "rows.csv")
-    pl.DataFrame(rows).drop("timestamp").write_csv(folder / "labels.csv")
-    pl.DataFrame(_TRAIL).with_columns(user_id=pl.lit("new")).write_csv(folder / "trail.csv")
-    yield from _client_calls(home, ids, rows)
-    yield from _routes(home, ids, rows)
-    commands = [
+@dataclass(frozen=True)
+class Requests:
+    ids: list[str]
+    rows: list[dict[str, Any]]
+    trail: list[dict[str, Any]]
+    activity: str
+
+
+def write_inputs(log: pl.DataFrame, copies: int) -> tuple[str, Requests]:
+    """CSV files in the current folder. Each copy has new users, later hours, and a different tenth left out."""
+    events = pl.concat(
+        log.sample(fraction=0.9 if copy else 1, seed=copy).with_columns(
+            pl.format(f"{copy}-{{}}", "user_id").alias("user_id"), pl.col("timestamp") + pl.duration(minutes=copy)
+        )
+        for copy in range(copies)
+    ).sort("timestamp")
+    events.head(-len(events) // 100).write_csv("history.csv")
+    events.tail(len(events) // 100).write_csv("day.csv")
+
+    as_text = events.head(len(events) // 2).with_columns(pl.col("timestamp").dt.to_string("iso:strict"))
+    rows = as_text.unique("user_id", keep="last").sort("user_id").sample(1_000, seed=0).select("user_id", "timestamp")
+    rows.write_csv("rows.csv")
+    rows.select("user_id", label=pl.int_range(pl.len()) % 2).write_csv("labels.csv")
+    (trail := as_text.head(23).drop("user_id")).write_csv("trail.csv")
+    size = f"{len(events):,} events, {events['user_id'].n_unique():,} users"
+    return size, Requests(rows["user_id"].to_list(), rows.to_dicts(), trail.to_dicts(), as_text["activity"].mode()[0])
+
+
+def timings(asked: Requests) -> Timings:
+    user = asked.ids[0]
+    yield from _commands(asked, "init history.csv", "run history.csv", "ingest day.csv", "embed", "embed --full")
+    yield from _client_calls(asked)
+    yield from _routes(asked)
+    yield "`tasa up`, until all three answer", _stack_start()
+    yield from _commands(
+        asked,
         "--help",
         "status",
-        f"get {ids[0]}",
-        f"similar {ids[0]}",
-        "similar --activity item-1",
+        f"get {user}",
+        f"similar {user}",
+        f"similar --activity {asked.activity}",
         "segments",
-        "join {0}/rows.csv {0}/out.parquet",
-        "embed-trail {0}/trail.csv",
-        "export embeddings {0}/out.parquet",
-        "export events {0}/out.parquet",
-        "export activities {0}/out.parquet",
-        "init {0}/trail.csv",
-        "ingest {0}/trail.csv",
-        "embed",
-        "evaluate --labels {0}/labels.csv",
+        "join rows.csv out.parquet",
+        "embed-trail trail.csv",
+        "export embeddings out.parquet",
+        "export events out.parquet",
+        "export activities out.parquet",
+        "evaluate --labels labels.csv",
+        "compare --model tasa-plus --labels labels.csv",
         "train",
         "rollback",
-        f"forget {ids[0]}",
-    ]
-    (home / "tasa.yaml").touch()
-    for line in commands:
-        words = line.format(folder).split()
-        name = " ".join(word for word in line.split() if word[0] != "{" and word not in (ids[0], "item-1"))
-        yield f"`tasa {name}`", tasa(home, *words, *["--force"] * (words[0] == "init")).seconds
+        f"forget {user}",
+    )
 
 
-def _client_calls(home: Path, ids: list[str], rows: list[dict[str, Any]]) -> Iterator[tuple[str, float]]:
-    client = Client(home)
+def _commands(asked: Requests, *lines: str) -> Timings:
+    for words in map(str.split, lines):
+        name = " ".join(word for word in words if "." not in word and word not in (asked.ids[0], asked.activity))
+        yield f"`tasa {name}`", tasa(_HOME, *words).seconds
+        Path("tasa.yaml").unlink(missing_ok=True)
+
+
+def _client_calls(asked: Requests) -> Timings:
+    client = Client(_HOME)
     calls: dict[str, Any] = {
-        "`get`, one user": (client.get, ids[0]),
-        "`get`, 1,000 users": (client.get, ids),
-        "`join`, 1,000 rows": (client.join, pl.DataFrame(rows)),
-        "`embed`": (client.embed, _TRAIL),
-        "`similar`": (client.similar, ids[0]),
-        "`similar_activities`": (client.similar_activities, "item-1"),
-        "`trail`": (client.trail, ids[0]),
-        "`segments`": (client.segments, 8),
+        "`get`, one user": (client.get, asked.ids[0]),
+        "`get`": (client.get, asked.ids),
+        "`join`": (client.join, pl.DataFrame(asked.rows)),
+        "`embed`": (client.embed, asked.trail),
+        "`similar`": (client.similar, asked.ids[0]),
+        "`similar_activities`": (client.similar_activities, asked.activity),
+        "`trail`": (client.trail, asked.ids[0]),
     }
     for name, (call, argument) in calls.items():
         yield f"Client {name}", each_timed(call, [argument] * 3)[0]
+    yield "Client `segments`", each_timed(client.segments, [7, 8, 9])[0]  # the last answer is kept
 
 
-def _routes(home: Path, ids: list[str], rows: list[dict[str, Any]]) -> Iterator[tuple[str, float]]:
-    requests = {
+def _routes(asked: Requests) -> Timings:
+    bodies = {
         "/v1/embeddings/ID": None,
-        "/v1/embeddings": {"users": ids},
-        "/v1/join": {"rows": rows},
-        "/v1/embed": {"events": _TRAIL},
-        "/v1/similar": {"users": ids[:1]},
-        "/v1/similar-activities": {"activity": "item-1"},
-        **dict.fromkeys(["/v1/segments", "/v1/model", "/health", "/metrics"]),
+        "/v1/embeddings": {"users": asked.ids},
+        "/v1/join": {"rows": asked.rows},
+        "/v1/embed": {"events": asked.trail},
+        "/v1/similar": {"users": asked.ids[:1]},
+        "/v1/similar-activities": {"activity": asked.activity},
+        **dict.fromkeys(["/v1/model", "/health", "/metrics"]),
     }
-    with serving(home, "tasa", "serve", "--home", str(home)) as request:
-        for path, body in requests.items():
-            yield f"HTTP `{path}`", each_timed(lambda pair: request(*pair), [(path.replace("ID", ids[0]), body)] * 3)[0]
+    with stopwatch() as elapsed, serving(_HOME, "tasa", "serve", "--home", str(_HOME)) as request:
+        yield "`tasa serve`, until loaded and indexed", elapsed()
+        for path, body in bodies.items():
+            yield (
+                f"HTTP `{path}`",
+                each_timed(lambda pair: request(*pair), [(path.replace("ID", asked.ids[0]), body)] * 3)[0],
+            )
+        yield "HTTP `/v1/segments`", each_timed(request, [f"/v1/segments?k={k}" for k in (7, 8, 9)])[0]
+
+
+def _stack_start() -> float:
+    ports = [f"{option}={free_port()}" for option in ("--airflow-port", "--mlflow-port", "--port")]
+    with stopwatch() as elapsed, Processes(Path("logs"), os.environ) as processes:
+        processes.start("up", [sys.executable, "-m", "tasa", "up", "--home", str(_HOME), *ports])
+        processes.wait_until("tasa up", lambda: "Ctrl-C" in processes.log("up").read_text())
+        return elapsed()
 
 
 if __name__ == "__main__":
-    columns = []
-    for size in SIZES:
-        with TemporaryDirectory() as scratch:
-            columns.append(dict(timings(prepared_home(Path(sys.argv[1]), size), size, Path(scratch))))
-    print("| Seconds | " + " | ".join(f"{size:,} users" for size in SIZES) + " |\n|---|---|---|")
-    for name in columns[0]:
-        print(f"| {name} | " + " | ".join(f"{column[name]:.2g}" for column in columns) + " |")
+    columns = {}
+    for path, _, copies in (argument.rpartition(":") for argument in sys.argv[1:]):
+        log = pl.read_parquet(path)
+        with TemporaryDirectory() as scratch, chdir(scratch):
+            size, asked = write_inputs(log, int(copies))
+            columns[f"{Path(path).parent.name} × {copies}: {size}"] = dict(timings(asked))
+    print(f"| Seconds | {' | '.join(columns)} |\n|---|{'--:|' * len(columns)}")
+    for name in next(iter(columns.values())):
+        print(f"| {name} | " + " | ".join(f"{float(f'{column[name]:.2g}'):g}" for column in columns.values()) + " |")

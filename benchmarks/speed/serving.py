@@ -66,11 +66,15 @@ def lookalikes(home: Path) -> tuple[float, str]:
     return loading, f"recall@10 {recall:.3f}; {fast * 1e3:.2f} ms against {slow * 1e3:.1f} ms exact: {slow / fast:.0f}×"
 
 
+def free_port() -> int:
+    with socket.create_server((LOOPBACK, 0)) as probe:
+        return probe.getsockname()[1]
+
+
 @contextmanager
 def serving(home: Path, *words: str) -> Iterator[Callable[..., Any]]:
     """Starts `python -m WORDS`, and yields a function that sends a request over one kept connection."""
-    with socket.create_server((LOOPBACK, 0)) as probe:
-        port = probe.getsockname()[1]
+    port = free_port()
     with Processes(home / "logs", os.environ) as processes:
         processes.start("benchmark", [sys.executable, "-m", *words, "--port", str(port)])
         processes.wait_until(

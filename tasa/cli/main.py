@@ -1,5 +1,7 @@
 """The `tasa` command: which commands there are, and how their failures are told."""
 
+import atexit
+import gc
 import io
 import logging
 import sys
@@ -51,6 +53,10 @@ class _Messages(logging.Handler):
 
 
 def main() -> None:
+    # The libraries make millions of objects that live until the end. Searching them for cycles, while they are
+    # imported and again at exit, would take a third of a short command's time.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # for a terminal that lacks some of a user's characters
     log.handlers = [_Messages()]

@@ -65,6 +65,10 @@ class Edition:
         self.in_memory = _indexed(self.table.read())
         self._neighbours = Neighbours(self.in_memory[0].blocks, approximate=True)
 
+    @property
+    def is_loaded(self) -> bool:
+        return self._neighbours is not None
+
     def require_space(self, space: str | None) -> None:
         if space is not None and space != self.published.space:
             raise SpaceChanged(
