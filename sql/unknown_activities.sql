@@ -1,8 +1,10 @@
 -- Of the events that the last run could not see: how many there are, how many the vocabulary lacks,
 -- and the unknown activities with the most users, above the vocabulary's floor.
 WITH fresh AS NOT MATERIALIZED (
+    SELECT user_id, activity FROM events WHERE batch > $last_batch AND epoch_us(timestamp) < $until
+    UNION ALL
     SELECT user_id, activity FROM events
-    WHERE (batch > $last_batch OR timestamp >= make_timestamptz($last_as_of::BIGINT)) AND epoch_us(timestamp) < $until
+    WHERE batch <= $last_batch AND epoch_us(timestamp) >= $last_as_of AND epoch_us(timestamp) < $until
 ),
 unknown AS (
     SELECT activity, count(DISTINCT user_id) AS users, count(*) AS events

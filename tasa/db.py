@@ -20,12 +20,14 @@ MEMORY_LIMIT = "3GB"
 
 
 class Database:
-    """Queries read views by name, and take every value as a bound parameter."""
+    """Queries read views by name, and take every value as a bound parameter. A join's right side is held in memory."""
 
     def __init__(self, spill: Path | None = None) -> None:
         self._connection = duckdb.connect(
             config={
                 "autoinstall_known_extensions": False,
+                # Its guesses at how many events pass a filter are so low that it would hold them all in a hash table.
+                "disabled_optimizers": "join_order,build_side_probe_side",
                 "memory_limit": MEMORY_LIMIT,
                 "preserve_insertion_order": False,
                 "temp_directory": str(spill / "spill") if spill else "",

@@ -24,6 +24,7 @@ def embedding_step(home: Path, full: bool) -> tuple[float, int]:
     import mlflow.store.tracking.sqlalchemy_store  # noqa: F401
 
     import tasa.embedding.embedder
+    import tasa.models.plus.model
     import tasa.training.tracking  # noqa: F401
     from tasa.pipeline.embed import embed
 

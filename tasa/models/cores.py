@@ -37,7 +37,7 @@ def each_trail(work: Callable[[Trails], Array], trails: Trails, width: int, devi
         list(map(fill, groups))
         return results
     try:
-        with ThreadPoolExecutor(threads, initializer=_use_cores, initargs=[cores // threads]) as pool:
+        with ThreadPoolExecutor(threads, initializer=_use_cores, initargs=(cores // threads,)) as pool:
             list(pool.map(fill, groups))
     finally:
         torch.set_num_threads(cores)  # the last figure that was set is what new threads start with

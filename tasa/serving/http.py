@@ -150,7 +150,7 @@ def _add_operations(app: FastAPI, client: Client, registry: CollectorRegistry) -
 
     @app.get("/health")
     def health() -> dict[str, str | bool]:
-        """Needs no key. `ready` says whether there are vectors to serve; `in_memory`, that they are loaded and indexed."""
+        """Needs no key. `ready`: there are vectors to serve. `in_memory`: they are loaded and indexed."""
         with suppress(NothingPublished):
             return {"status": "ok", "ready": True, "in_memory": client.edition().is_loaded}
         return {"status": "ok", "ready": False, "in_memory": False}

@@ -14,7 +14,9 @@ _TUNED_RECALL = 0.975  # at 10
 
 
 def unit(vectors: Array) -> Array:
-    scaled = np.nan_to_num(vectors).astype(np.float32, copy=False)
+    """A NaN row becomes zeros."""
+    scaled = vectors.astype(np.float32, order="C")
+    scaled[np.isnan(scaled[:, 0])] = 0
     faiss.normalize_L2(scaled)
     return scaled
 

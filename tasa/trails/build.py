@@ -19,6 +19,7 @@ from tasa.store.events import BUCKETS
 from tasa.trails.vocabulary import Vocabulary
 
 SHARD_EVENTS = 4_000_000
+_FEW_USERS = 50  # more than this have some bucket in every part of a file
 HELD_OUT_STRIDE = 10
 """The users of every tenth bucket are held out: the same users in every run, whatever the model."""
 
@@ -41,12 +42,14 @@ class Selection:
 
     def bind(self, db: Database) -> dict[str, Any]:
         users = pl.Series([] if self.users is None else self.users, dtype=pl.String)
-        db.view("wanted", pl.DataFrame({"user_id": users, "bucket": buckets_of(users)}).to_arrow())
-        return {"since": self.since, "until": self.until, "stride": self.stride, "everyone": self.users is None}
+        buckets = buckets_of(users)
+        db.view("wanted", pl.DataFrame({"user_id": users, "bucket": buckets}).to_arrow())
+        who = {"everyone": self.users is None, "few": buckets.tolist() if 0 < len(users) <= _FEW_USERS else None}
+        return {"since": self.since, "until": self.until, "stride": self.stride, **who}
 
 
 def shards(db: Database, selection: Selection, events: int | None = None) -> list[range]:
-    """Ranges of buckets that hold about `events` selected events each. Each is a random sample of the users."""
+    """Ranges of buckets that hold at most about `events` selected events each. Each is a random sample of the users."""
     sizes = db.table("bucket_sizes", **selection.bind(db))
     buckets = sizes["bucket"].to_numpy()
     parts = split_by_size(sizes["events"].to_numpy(), events or SHARD_EVENTS)
