@@ -54,6 +54,7 @@ class Stager:
     folder: Path
     latest: int
     forgotten: Forgotten = field(default_factory=Forgotten)
+    preview: bool = False  # stop after the first batch that leaves no doubt about dates or decimal marks
 
     def stage(self, name: str, source: Source, path: Path, number: int) -> Delivery:
         try:
@@ -79,6 +80,8 @@ class Stager:
                 writer.write(hashed(events, delivery.source, number, self.forgotten.key))
                 delivery.events += len(events)
                 delivery.forgotten += len(good) - len(events)
+                if self.preview and not (mapping.times.in_doubt or mapping.numbers.in_doubt):
+                    break
         delivery.reject(pl.DataFrame(table.malformed, {ROW: pl.Int64, "reason": pl.String}, orient="row"))
         if mapping.numbers.settled(delivery.path, setting(delivery.source, "decimal")) != (source.decimal or "."):
             return self._stage(Delivery(delivery.source, delivery.path), changed(source, decimal=","), number)

@@ -75,7 +75,7 @@ def export_events(settings: Settings, out: Path) -> int:
         unused = [name for name, used in db.row("used_attributes").items() if not used]
         ranges = shards(db, Selection()) or [range(0)]
         parts = (db.table("export_events", first_bucket=shard.start, end_bucket=shard.stop) for shard in ranges)
-        return write_frames((pl.DataFrame(part).drop(unused) for part in track(parts, "Exporting", len(ranges))), out)
+        return write_frames((part.drop_columns(unused) for part in track(parts, "Exporting", len(ranges))), out)
 
 
 def export_activities(settings: Settings, out: Path, *, wide: bool = False) -> int:

@@ -63,7 +63,7 @@ class Proposal:
 
 
 def init(files: Sequence[str], flags: Mapping[str, Any], path: Path, home: Path, *, force: bool) -> Proposal:
-    """Write the settings, and try them on the first few files. Nothing is stored."""
+    """Write the settings, and try them on the start of the first few files. Nothing is stored."""
     if path.exists() and not force:
         raise TasaError(f"{path} already exists. Edit it, or use --force to overwrite it.")
     found = find_files(files, home, patterns_may_be_empty=False)
@@ -72,13 +72,13 @@ def init(files: Sequence[str], flags: Mapping[str, Any], path: Path, home: Path,
     mapping = propose_mapping(found[0], validated(Source, flags, "Bad option"))
     feed = Feed(DEFAULT_SOURCE, validated(Source, mapping, "The proposal"), SourceMemory(0), found[:_SAMPLED_FILES])
     with TemporaryDirectory() as folder:
-        feed.stage(Stager(Path(folder), clock.now() + DAY), 0)
+        feed.stage(Stager(Path(folder), clock.now() + DAY, preview=True), 0)
         staged = [delivery.staged for delivery in feed.read.values() if delivery.staged and delivery.events]
         rows = pl.read_parquet(staged[0], n_rows=5, glob=False) if staged else pl.DataFrame()
     shown = [name for name in ("user_id", "timestamp", "activity", "category", "value") if name in rows.columns]
     problems = [f"{delivery.path}: {delivery.refusal}" for delivery in feed.read.values() if delivery.refusal]
     problems += [
-        f"{delivery.path}: {delivery.rejected[reason]:,} rows: {reason}, {advice}."
+        f"{delivery.path}: in {delivery.rejected[reason]:,} of the first {delivery.rows:,} rows: {reason}, {advice}."
         for delivery in feed.read.values()
         for reason, advice in delivery.advice.items()
     ]

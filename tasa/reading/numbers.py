@@ -36,6 +36,10 @@ class NumberReader:
     shown: dict[str, tuple[str, str]] = field(default_factory=dict)  # mark → column and value that need it
     open_question: dict[str, tuple[str, str]] = field(default_factory=dict)  # the same, of values that fit both
 
+    @property
+    def in_doubt(self) -> bool:
+        return bool(self.open_question and not self.shown and not self.decimal)
+
     def parse(self, column: pl.Series) -> pl.Series:
         """Null where there is no finite number."""
         if column.dtype == pl.Float64 or column.dtype.is_integer() or column.dtype == pl.Boolean:

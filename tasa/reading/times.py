@@ -54,6 +54,10 @@ class TimeReader:
     ambiguous: str | None = None
     column: str = ""
 
+    @property
+    def in_doubt(self) -> bool:
+        return bool(self.ambiguous and not self.shown and not self.form.date_order)
+
     def parse(self, column: pl.Series) -> pl.Series:
         """Null where there is no time."""
         self.column = column.name

@@ -7,6 +7,7 @@ from itertools import chain
 from pathlib import Path
 
 import polars as pl
+import pyarrow as pa
 import pyarrow.parquet as pq
 
 from tasa.errors import TasaError
@@ -18,21 +19,22 @@ def check_output(path: Path) -> None:
         raise TasaError(f"{path}: the output's name must end in .parquet or .csv.")
 
 
-def write_frames(frames: Iterable[pl.DataFrame], path: Path) -> int:
+def write_frames(frames: Iterable[pl.DataFrame | pa.Table], path: Path) -> int:
     """Takes at least one frame, which may be empty. Returns the number of rows."""
     check_output(path)
     with replacing(path) as draft:
-        write = _write_csv if path.suffix.lower() == ".csv" else _write_parquet
-        return sum(write(iter(frames), draft))
+        if path.suffix.lower() == ".csv":
+            return sum(_write_csv(map(pl.DataFrame, frames), draft))
+        return sum(_write_parquet((f.to_arrow() if isinstance(f, pl.DataFrame) else f for f in frames), draft))
 
 
-def _write_parquet(frames: Iterator[pl.DataFrame], path: Path) -> Iterator[int]:
-    first = next(frames)
-    texts = [name for name, dtype in first.schema.items() if dtype == pl.String]
-    with pq.ParquetWriter(path, first.head(0).to_arrow().schema, use_dictionary=texts) as writer:
-        for frame in chain([first], frames):
-            writer.write_table(frame.to_arrow())
-            yield len(frame)
+def _write_parquet(tables: Iterator[pa.Table], path: Path) -> Iterator[int]:
+    first = next(tables)
+    texts = [field.name for field in first.schema if field.type in (pa.string(), pa.large_string())]
+    with pq.ParquetWriter(path, first.schema, use_dictionary=texts) as writer:
+        for table in chain([first], tables):
+            writer.write_table(table)
+            yield len(table)
 
 
 def _write_csv(frames: Iterator[pl.DataFrame], path: Path) -> Iterator[int]:

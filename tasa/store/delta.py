@@ -11,6 +11,7 @@ import math
 import time
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from itertools import chain, takewhile
 from pathlib import Path
@@ -143,6 +144,18 @@ class Snapshot:
 
 def open_parquet(path: Path) -> pq.ParquetFile:
     return pq.ParquetFile(path.open("rb") if is_remote(path) else path)
+
+
+def read_row_groups(path: Path, groups: Sequence[int]) -> list[pa.Table]:
+    """Arrow decodes each column on one core, and nearly all of an embeddings file is one column."""
+
+    def read(share: Sequence[int]) -> list[pa.Table]:
+        with open_parquet(path) as file:
+            return [file.read_row_group(group) for group in share]
+
+    size = max(1, math.ceil(len(groups) / pa.cpu_count()))
+    with ThreadPoolExecutor(pa.cpu_count()) as pool:
+        return list(chain.from_iterable(pool.map(read, (groups[i : i + size] for i in range(0, len(groups), size)))))
 
 
 def _carrying(note: dict[str, Any] | None) -> CommitProperties:

@@ -17,7 +17,7 @@ import pyarrow.compute as pc
 from tasa.errors import NothingPublished
 from tasa.models.idle import IdleCurves
 from tasa.models.trails import Array
-from tasa.store.delta import Snapshot, open_parquet
+from tasa.store.delta import Snapshot, open_parquet, read_row_groups
 from tasa.store.events import TIME
 from tasa.store.home import Home
 
@@ -161,12 +161,10 @@ class Embeddings:
         if self.published.appends:
             keys = keys.sort("run").unique("user_id", keep="last")
         wanted[keys["index"].to_numpy()] = True
-        start = 0
         for path in self._snapshot.files:
             with open_parquet(path) as file:
-                for group in range(file.num_row_groups):
-                    keep = wanted[start : start + file.metadata.row_group(group).num_rows]
-                    start += len(keep)
-                    if keep.any():
-                        rows = file.read_row_group(group).cast(SCHEMA)
-                        yield rows if keep.all() else rows.filter(keep)
+                sizes = [file.metadata.row_group(group).num_rows for group in range(file.num_row_groups)]
+            *keeps, wanted = np.split(wanted, np.cumsum(sizes))
+            groups = [group for group, keep in enumerate(keeps) if keep.any()]
+            for group, rows in zip(groups, read_row_groups(path, groups), strict=True):
+                yield (rows if keeps[group].all() else rows.filter(keeps[group])).cast(SCHEMA)
