@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 def _with_files(settings: Settings, params: dict[str, Any]) -> Settings:
     from tasa.config import changed
 
-    return changed(settings, evaluation={name: params[name] for name in ("labels", "features") if params[name]})
+    return changed(settings, evaluation={name: params[name] or None for name in ("labels", "features")})
 
 
 @task

@@ -29,13 +29,12 @@ _UNCHANGED = "as configured"
 @task
 def train(params: dict[str, Any]) -> dict[str, Any]:
     from tasa.config import changed
-    from tasa.pipeline import train, upkeep
+    from tasa.pipeline.train import train
     from tasa.reporting import terminal
 
     with step() as settings:
         settings = changed(settings, model={"name": params["model"]} if params["model"] != _UNCHANGED else None)
-        upkeep.expire(settings)
-        summary = train.train(settings, as_of(params), fresh=params["fresh"])
+        summary = train(settings, as_of(params), fresh=params["fresh"])
         terminal.trained(summary)
     return asdict(summary)
 

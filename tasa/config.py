@@ -52,7 +52,9 @@ def _known_model(name: str) -> str:
 
 _one_or_more = BeforeValidator(lambda value: [] if value is None else [value] if isinstance(value, str) else value)
 Names = Annotated[list[str], _one_or_more]
-Location = Annotated[str, AfterValidator(_beside_the_file)]
+Location = Annotated[
+    str, BeforeValidator(lambda path: str(path) if isinstance(path, Path) else path), AfterValidator(_beside_the_file)
+]
 ModelName = Annotated[str, AfterValidator(_known_model)]
 Dimensions = Annotated[int, Field(ge=2, le=1024)]
 DateOrder = Literal["dmy", "mdy", "ymd"]
@@ -243,9 +245,12 @@ def validated(kind: type[S], values: Mapping[str, Any], origin: str, folder: Pat
 
 
 def changed(section: S, **changes: Any) -> S:
-    """A checked copy with these changes; those that are None are left out."""
-    given = {name: value for name, value in changes.items() if value is not None}
-    return validated(type(section), merged(section.model_dump(exclude_unset=True), given), "Bad option")
+    """A checked copy with these changes; those that are None, at any depth, are left out."""
+    return validated(type(section), merged(section.model_dump(exclude_unset=True), _given(changes)), "Bad option")
+
+
+def _given(values: Mapping[str, Any]) -> dict[str, Any]:
+    return {k: _given(v) if isinstance(v, Mapping) else v for k, v in values.items() if v is not None}
 
 
 def merged(base: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:

@@ -5,6 +5,11 @@ class TasaError(Exception):
     """Something the user can put right. The message names the cause, and is shown without a traceback."""
 
 
+class NothingStored(TasaError):
+    def __init__(self) -> None:
+        super().__init__("No events are stored yet. Run `tasa ingest FILES` first.")
+
+
 class NothingPublished(TasaError):
     def __init__(self) -> None:
         super().__init__("There are no embeddings yet. Run `tasa run FILES`, or the tasa_weekly_retrain DAG.")

@@ -146,7 +146,7 @@ class Site:
     def registry(self):
         from mlflow import MlflowClient
 
-        from tasa.training.tracking import tracking_uri
+        from tasa.training.tracking_store import tracking_uri
 
         return MlflowClient(uri := tracking_uri(self.settings), uri)
 

@@ -14,7 +14,8 @@ from sklearn.model_selection import cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from tasa.models.trails import DAY, SECOND, Array
+from tasa.clock import DAY, SECOND
+from tasa.models.trails import Array
 
 _HOUR = 3600
 

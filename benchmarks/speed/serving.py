@@ -23,8 +23,8 @@ from fastapi import FastAPI
 from benchmarks import synthetic
 from benchmarks.speed.measure import apart, prepared_home, stopwatch
 from tasa import Client
+from tasa.clock import DAY
 from tasa.launch.processes import LOOPBACK, Processes, fetch
-from tasa.models.trails import DAY
 from tasa.serving.neighbours import Neighbours
 from tasa.store.home import Home
 from tasa.trails.build import Selection, read_trails

@@ -9,13 +9,13 @@ from collections.abc import Callable
 
 import typer
 
-from tasa.cli import building, compare, reading, services
+from tasa.cli import building, export, reading, run, services, upkeep
 from tasa.cli.options import ConfigOption, HomeOption, with_shared_options
 from tasa.errors import TasaError
 from tasa.progress import console, log
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-export = typer.Typer(no_args_is_help=True, help="Write embeddings, events or activities to a file.")
+_exports = typer.Typer(no_args_is_help=True, help="Write embeddings, events or activities to a file.")
 
 
 @app.callback()
@@ -26,23 +26,23 @@ def _tasa(context: typer.Context, home: HomeOption = None, config: ConfigOption 
 
 _PANELS: dict[str, list[Callable[..., None]]] = {
     "Build": [
-        building.run,
+        run.run,
         building.init,
         building.ingest,
         building.train,
         building.embed,
         building.evaluate,
-        compare.compare,
+        run.compare,
     ],
-    "Read": [reading.status, reading.get, reading.join, reading.embed_trail, reading.similar, reading.segments],
-    "Operate": [services.serve, services.up, services.demo, building.rollback, building.forget],
+    "Read": [reading.status, reading.get, export.join, reading.embed_trail, reading.similar, reading.segments],
+    "Operate": [services.serve, services.up, services.demo, upkeep.rollback, upkeep.forget],
 }
 for _panel, _commands in _PANELS.items():
     for _command in _commands:
         app.command(rich_help_panel=_panel)(with_shared_options(_command))
-for _command in (reading.export_embeddings, reading.export_events, reading.export_activities):
-    export.command(_command.__name__.removeprefix("export_"))(with_shared_options(_command))
-app.add_typer(export, name="export", rich_help_panel="Read")
+for _command in (export.export_embeddings, export.export_events, export.export_activities):
+    _exports.command(_command.__name__.removeprefix("export_"))(with_shared_options(_command))
+app.add_typer(_exports, name="export", rich_help_panel="Read")
 
 
 class _Messages(logging.Handler):

@@ -10,6 +10,9 @@ from typer import Argument, Context, Option
 
 from tasa.loading import load_settings
 
+Flags = dict[str, Any]
+Ids = Annotated[list[str] | None, Argument(metavar="[USER]...")]
+UsersFile = Annotated[Path | None, Option(help="A file of user ids.")]
 Files = Annotated[list[str] | None, Argument(help="Files, folders or globs. With none, the sources in tasa.yaml.")]
 Out = Annotated[Path, Argument(help="The file to write: .parquet or .csv.")]
 AsOf = Annotated[str | None, Option(metavar="TIME", help="See only the events before this time.")]

@@ -1,30 +1,27 @@
-"""The commands that read a home."""
+"""The commands that print what a home holds."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
-from tasa.cli.building import Flags, listed_users
-from tasa.cli.options import AsOf, Json, Out, Space, Wide
-from tasa.config import FileFormat, Settings, validated
+from tasa.cli.options import AsOf, Ids, Json, Space, UsersFile
+from tasa.cli.values import listed_users
+from tasa.config import FileFormat, Settings
 from tasa.errors import TasaError
-from tasa.reporting import terminal
+from tasa.reporting import console, terminal
 
 if TYPE_CHECKING:
     import polars as pl
 
     from tasa.serving.client import Client
 
-Ids = Annotated[list[str] | None, Argument(metavar="[USER]...")]
-UsersFile = Annotated[Path | None, Option(help="A file of user ids.")]
-
 
 def status(settings: Settings, as_json: Json = False) -> None:
     """Show the sources, the champion, and the drift of the last runs."""
     from tasa.pipeline.status import status
 
-    (terminal.as_json if as_json else terminal.status)(status(settings))
+    (console.as_json if as_json else terminal.status)(status(settings))
 
 
 def get(
@@ -37,22 +34,6 @@ def get(
 ) -> None:
     """Look up users' vectors."""
     _show_vectors(_client(settings, space).get(listed_users(ids, users), as_of), as_json)
-
-
-def join(
-    settings: Settings,
-    file_flags: Flags,
-    file: Annotated[Path, Argument(help="Rows with a user and a time.")],
-    out: Out,
-    wide: Wide = False,
-    space: Space = None,
-    as_json: Json = False,
-) -> None:
-    """Append to each row of a file its user's vector as of the row's time."""
-    from tasa.pipeline.export import join_file
-
-    form = validated(FileFormat, file_flags, "Bad option")
-    _wrote(join_file(settings, file, out, form, wide=wide, space=space), out, as_json)
 
 
 def embed_trail(
@@ -85,8 +66,8 @@ def similar(
     client = _client(settings, space)
     found = client.similar(listed_users(ids, users), k) if activity is None else client.similar_activities(activity, k)
     if as_json:
-        return terminal.as_json(found.to_dicts())
-    terminal.table(found.columns, ((name, f"{similarity:.4f}") for name, similarity in found.iter_rows()))
+        return console.as_json(found.to_dicts())
+    console.table(found.columns, ((name, f"{similarity:.4f}") for name, similarity in found.iter_rows()))
 
 
 def segments(
@@ -103,8 +84,8 @@ def segments(
     if out:
         write_frames([found.members], out)
     if as_json:
-        return terminal.as_json(found.summary.to_dicts())
-    terminal.table(
+        return console.as_json(found.summary.to_dicts())
+    console.table(
         ["Segment", "Users", "Share", "Over-represented activities"],
         (
             (
@@ -118,51 +99,16 @@ def segments(
     )
 
 
-def export_embeddings(
-    settings: Settings,
-    out: Out,
-    as_of: AsOf = None,
-    users: UsersFile = None,
-    wide: Wide = False,
-    space: Space = None,
-    as_json: Json = False,
-) -> None:
-    """Write the users' vectors."""
-    from tasa.pipeline.export import export_embeddings
-
-    _wrote(export_embeddings(settings, out, as_of=as_of, users=users, wide=wide, space=space), out, as_json)
-
-
-def export_events(settings: Settings, out: Out, as_json: Json = False) -> None:
-    """Write the events as they were understood."""
-    from tasa.pipeline.export import export_events
-
-    _wrote(export_events(settings, out), out, as_json)
-
-
-def export_activities(settings: Settings, out: Out, wide: Wide = False, as_json: Json = False) -> None:
-    """Write each activity's vector, and its learned θ and μ."""
-    from tasa.pipeline.export import export_activities
-
-    _wrote(export_activities(settings, out, wide=wide), out, as_json)
-
-
 def _client(settings: Settings, space: str | None) -> "Client":
     from tasa.serving.client import Client
 
     return Client(settings, space=space)
 
 
-def _wrote(rows: int, out: Path, as_json: bool) -> None:
-    if as_json:
-        return terminal.as_json({"rows": rows, "path": str(out)})
-    terminal.line(f"Wrote {rows:,} rows to {out}.")
-
-
 def _show_vectors(frame: "pl.DataFrame", as_json: bool) -> None:
     rows: list[dict[str, Any]] = frame.to_dicts()
     if as_json:
-        return terminal.as_json(rows)
+        return console.as_json(rows)
     for row in rows:
         row["embedding"] = row["embedding"] and " ".join(f"{value:.3f}" for value in row["embedding"][:4]) + " …"
-    terminal.table(frame.columns, (list(row.values()) for row in rows))
+    console.table(frame.columns, (list(row.values()) for row in rows))

@@ -5,7 +5,7 @@ from typing import Annotated
 from typer import Option
 
 from tasa.config import Settings, changed
-from tasa.reporting import terminal
+from tasa.reporting import console, terminal
 
 
 def serve(
@@ -23,7 +23,7 @@ def serve(
     require_free_port(service.host, service.port, "--port")
     app = create_app(settings)
     key = "set in `service.api_key`" if service.api_key else f"in {settings.home}/secrets/api-key"
-    terminal.line(f"Serving on http://{service.host}:{service.port} (documented at /docs). The API key is {key}")
+    console.line(f"Serving on http://{service.host}:{service.port} (documented at /docs). The API key is {key}")
     # An access log would hold user ids.
     uvicorn.run(app, host=service.host, port=service.port, access_log=False, log_level="warning")
 
@@ -37,13 +37,13 @@ def up(
     """Start Airflow, MLflow and the embedding service on this machine, until Ctrl-C."""
     from tasa.launch.up import Ports, run_stack
 
-    run_stack(settings, Ports(airflow_port, mlflow_port, port or settings.service.port), terminal.line)
+    run_stack(settings, Ports(airflow_port, mlflow_port, port or settings.service.port), console.line)
 
 
 def demo(settings: Settings) -> None:
     """Run the three DAGs on public sample data, in the home ./.tasa-demo, and print the lift."""
     from tasa.launch.demo import run_demo
 
-    home, evaluation = run_demo(settings, terminal.line)
-    terminal.line(f"To see these runs in Airflow and MLflow: tasa up --home {home}")
+    home, evaluation = run_demo(settings, console.line)
+    console.line(f"To see these runs in Airflow and MLflow: tasa up --home {home}")
     terminal.evaluated(evaluation)

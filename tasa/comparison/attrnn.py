@@ -16,6 +16,7 @@ from tasa.comparison.linear import fit_linear
 from tasa.models.base import ActivityTable, Model
 from tasa.models.batches import length_buckets, padded_index
 from tasa.models.options import Options, Sizes
+from tasa.models.tables import small_random_table
 from tasa.models.trails import Array, Corpus, Trails
 from tasa.training.loop import fit
 
@@ -37,8 +38,7 @@ class AttRnn(Model):
     def __init__(self, sizes: Sizes, options: Options) -> None:
         super().__init__(sizes, options)
         width = options.dimensions
-        self.activities = nn.Embedding(sizes.activities, width, sparse=True)
-        nn.init.uniform_(self.activities.weight, -0.05, 0.05)
+        self.activities = small_random_table(sizes.activities, width)
         self.lstm = nn.LSTM(width, width, batch_first=True)
         self.attention = nn.Sequential(nn.Linear(width, width), nn.Tanh(), nn.Linear(width, 1, bias=False))
         self.output = nn.Linear(width, 1)

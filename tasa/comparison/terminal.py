@@ -4,12 +4,12 @@ from pathlib import Path
 
 from tasa.comparison.results import Comparison
 from tasa.comparison.tables import tables
-from tasa.reporting import terminal
+from tasa.reporting import console
 
 
 def show_comparison(comparison: Comparison) -> None:
     for table in tables(comparison):
-        terminal.table(*table)
+        console.table(*table)
     for note in comparison.notes:
-        terminal.line(note)
-    terminal.line(f"The plots and every figure are in {Path(comparison.files[0]).parent}")
+        console.line(note)
+    console.line(f"The plots and every figure are in {Path(comparison.files[0]).parent}")

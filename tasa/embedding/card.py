@@ -9,11 +9,10 @@ from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
-from tasa.clock import EARLIEST
+from tasa.clock import DAY, EARLIEST
 from tasa.errors import DamagedModel
 from tasa.models.idle import IdleCurves
 from tasa.models.options import Options
-from tasa.models.trails import DAY
 from tasa.store.files import read_json, write_json
 
 _CARD, _CHECKSUMS = "model.json", "checksums.json"

@@ -15,7 +15,6 @@ from tasa.embedding.vectors import Vectors
 from tasa.errors import BadFile
 from tasa.events.hashes import hashed
 from tasa.events.mapping import Mapping
-from tasa.models.trails import DAY
 from tasa.reading.open import frame_table
 from tasa.reading.table import ROW
 from tasa.store.events import CATEGORIES
@@ -52,7 +51,7 @@ def _parse(events: pl.DataFrame, strip_personal_data: bool) -> pl.DataFrame:
     events = events if first else events.with_columns(category=None)
     order = "position" if "position" in events.columns else None
     source = Source(category_column=CATEGORIES, order_column=order, strip_personal_data=strip_personal_data)
-    mapping = Mapping(table := frame_table(events, _ORIGIN), DEFAULT_SOURCE, source, clock.now() + DAY)
+    mapping = Mapping(table := frame_table(events, _ORIGIN), DEFAULT_SOURCE, source, clock.latest_event())
     batch = next(table.batches)
     parsed = mapping.events(batch)
     date_order = mapping.times.settle_date_order(_ORIGIN, None, "ISO dates")

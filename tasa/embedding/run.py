@@ -13,7 +13,6 @@ from tasa import clock
 from tasa.cluster.local import open_cluster
 from tasa.db import Database
 from tasa.embedding.versions import ModelVersion
-from tasa.errors import TasaError
 from tasa.progress import track
 from tasa.store.embeddings import Blocks, Embeddings, Publication
 from tasa.store.events import Events
@@ -21,20 +20,6 @@ from tasa.store.home import Home
 from tasa.trails.build import Selection, read_shard, shards
 
 _SHIFT_SAMPLE = 200
-
-
-def cut_off(as_of: int | None, events: Events, published: Publication | None) -> int:
-    """T: as given, or just after the newest event. By default it goes back only if a source was replaced."""
-    if events.state.newest is None:
-        raise TasaError("No events are stored yet. Run `tasa ingest FILES` first.")
-    newest = events.state.newest + 1
-    if as_of is not None:
-        if as_of > max(clock.now(), newest):
-            raise TasaError(f"The time {clock.iso(as_of)} is in the future.")
-        return as_of
-    if published is None or published.events_rewrites != events.state.rewrites:
-        return newest
-    return max(newest, published.as_of)
 
 
 def publish_run(

@@ -1,4 +1,4 @@
-"""What the model without embeddings is given: the team's features, or else recency and frequency counts."""
+"""The team's own features: what the model without embeddings is given."""
 
 from __future__ import annotations
 
@@ -9,18 +9,13 @@ import numpy as np
 import polars as pl
 
 from tasa.config import EvaluationSettings
-from tasa.db import Database
-from tasa.embedding.point_in_time import trails_at
 from tasa.errors import BadFile
-from tasa.models.trails import DAY, Array
+from tasa.models.trails import Array
 from tasa.reading.ids import as_text, parse_ids
 from tasa.reading.numbers import NumberReader, is_blank
 from tasa.reading.small import read_whole
 from tasa.reading.table import ROW, is_index, plain
-from tasa.trails.vocabulary import Vocabulary
 
-COUNTS = "recency and frequency counts (no features file was given)"
-_RECENT_DAYS = (1, 7, 30, 90)
 _MAX_LEVELS = 32
 _NUMERIC_SHARE = 0.9
 
@@ -76,21 +71,3 @@ def _indicators(column: pl.Series) -> list[pl.Series]:
         return [text.rank("dense")]  # ISO dates keep their order
     counts = text.drop_nulls().value_counts().filter(pl.col("count") > 1).sort("count", "text", descending=True)
     return [text == level for level in counts["text"].head(_MAX_LEVELS)]
-
-
-def activity_counts(db: Database, users: pl.Series, times: Array) -> Array:
-    """Events in all and lately, active days, and days since the first and the last event, all from before `times`."""
-    counts = np.full((len(users), 4 + len(_RECENT_DAYS)), np.nan, np.float32)
-    for rows, trails in trails_at(db, Vocabulary.empty(), users, times):
-        now, owner, each = times[rows], trails.owner, np.arange(len(rows))
-        is_new_day = (np.diff(trails.time // DAY, prepend=0) != 0) | (np.diff(owner, prepend=-1) != 0)
-        counts[rows] = np.column_stack(
-            [
-                trails.lengths,
-                np.bincount(owner, is_new_day),
-                (now - trails.time[trails.offsets[:-1]]) / DAY,
-                (now - trails.last_time) / DAY,
-                *(trails.offsets[1:] - trails.cut(each, now - days * DAY) for days in _RECENT_DAYS),
-            ]
-        )
-    return counts

@@ -10,9 +10,11 @@ import numpy as np
 from tasa.config import EvaluationSettings
 from tasa.db import Database
 from tasa.errors import TasaError
-from tasa.evaluation.features import COUNTS, Features, activity_counts
+from tasa.evaluation.counts import COUNTS, activity_counts
+from tasa.evaluation.features import Features
+from tasa.evaluation.label_files import read_labels
 from tasa.evaluation.split import Split, split_task
-from tasa.evaluation.tasks import Labelled, derive_labels, label_everyone, read_labels
+from tasa.evaluation.tasks import Labelled, derive_labels, label_everyone
 from tasa.models.trails import Array
 
 

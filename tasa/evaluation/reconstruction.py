@@ -6,8 +6,8 @@ from itertools import pairwise
 
 import numpy as np
 
+from tasa.models.autoencoder import MIN_TRAINING_EVENTS, Autoencoder
 from tasa.models.base import Model
-from tasa.models.sequence import MIN_TRAINING_EVENTS, SequenceAutoencoder
 from tasa.models.trails import Array, Trails
 
 MODES = {"teacher_forced": True, "free_running": False}
@@ -15,7 +15,7 @@ Scores = dict[str, float]
 
 
 def reconstructs(kind: type[Model]) -> bool:
-    return issubclass(kind, SequenceAutoencoder)
+    return issubclass(kind, Autoencoder)
 
 
 def reconstruction_accuracy(model: Model, held_out: Trails, max_events: int = 10_000) -> dict[str, float]:
@@ -29,7 +29,7 @@ def reconstruction_scores(model: Model, held_out: Trails, max_events: int) -> di
 
     Empty if there are none, or if the model does not reconstruct.
     """
-    if not isinstance(model, SequenceAutoencoder):
+    if not isinstance(model, Autoencoder):
         return {}
     trails = model.kept(held_out)
     sample = next(trails.take(np.flatnonzero(trails.lengths >= MIN_TRAINING_EVENTS)).chunks(max_events), None)

@@ -24,7 +24,7 @@ class Ports:
 
 
 def run_stack(settings: Settings, ports: Ports, say: Callable[[str], None]) -> None:
-    from tasa.training.tracking import tracking_uri
+    from tasa.training.tracking_store import tracking_uri
 
     home = Home(settings.home)
     store = tracking_uri(settings)

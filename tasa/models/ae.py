@@ -7,28 +7,29 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from tasa.models.autoencoder import Autoencoder
 from tasa.models.batches import length_buckets, padded_index
 from tasa.models.options import Options, Sizes
-from tasa.models.sequence import Batch, SequenceAutoencoder, State, Steps
+from tasa.models.steps import Batch, Steps
 from tasa.models.trails import Array, Trails
 
 
-class Ae(SequenceAutoencoder):
-    """The skeleton's activity embeddings, batches and softmax, with a dense layer in place of each LSTM.
+class Ae(Autoencoder):
+    """One dense layer encodes, and another decodes.
 
     The last slot holds the newest activity. Empty slots are zeros, so a batch multiplies only those that it fills.
     """
 
     def __init__(self, sizes: Sizes, options: Options) -> None:
         super().__init__(sizes, options)
-        del self.encoder, self.decoder
         self.squeeze = nn.Linear(options.max_events * options.dimensions, options.dimensions)
         self.expand = nn.Linear(options.dimensions, options.max_events * options.dimensions)
 
-    def read(self, steps: Steps) -> tuple[Tensor, State]:
-        slots = (self.inputs(steps) * steps.real[..., None])[:, :-1].flatten(1)  # the end token takes no slot
-        code = torch.tanh(functional.linear(slots, self.squeeze.weight[:, -slots.shape[1] :], self.squeeze.bias))
-        return code, (code[None], code[None])
+    def embedding(self, steps: Steps) -> Tensor:
+        slots = (self.activities(steps.activity) * steps.real[..., None])[:, :-1].flatten(
+            1
+        )  # the end token takes no slot
+        return torch.tanh(functional.linear(slots, self.squeeze.weight[:, -slots.shape[1] :], self.squeeze.bias))
 
     def loss(self, batch: Batch) -> Tensor:
         return self.softmax.loss(*self._rebuilt(batch.encoder))
@@ -45,8 +46,7 @@ class Ae(SequenceAutoencoder):
 
     def _rebuilt(self, steps: Steps) -> tuple[Tensor, Tensor]:
         """The decoder's output for each filled slot, and the activity that stands in it."""
-        code, _ = self.read(steps)
-        filled = steps.real[:, :-1]
+        code, filled = self.embedding(steps), steps.real[:, :-1]
         used = slice(-filled.shape[1] * self.options.dimensions, None)
         outputs = functional.linear(code, self.expand.weight[used], self.expand.bias[used])
         return outputs.view(*filled.shape, -1)[filled], steps.activity[:, :-1][filled]

@@ -7,7 +7,8 @@ from functools import cached_property
 
 import numpy as np
 
-from tasa.models.trails import SECOND, Array
+from tasa.clock import SECOND
+from tasa.models.trails import Array
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,8 @@ import torch
 from torch import Tensor, nn
 
 from tasa.models.options import Options, Sizes
-from tasa.models.sequence import Batch, SequenceAutoencoder, Steps
+from tasa.models.sequence import SequenceAutoencoder
+from tasa.models.steps import Batch, Steps
 
 
 class Isa(SequenceAutoencoder):

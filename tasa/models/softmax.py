@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from tasa.models.options import Options
+from tasa.models.tables import small_random_table
 from tasa.models.trails import Array
 
 _SCORES_AT_ONCE = 1 << 24
@@ -22,9 +23,8 @@ class Softmax(nn.Module):
         self.sampled = options.loss == "sampled" and classes > options.negatives
         self.equation_13 = options.loss == "equation-13"
         self.negatives = options.negatives
-        self.weight = nn.Embedding(classes, width, sparse=self.sampled)
+        self.weight = small_random_table(classes, width, sparse=self.sampled)
         self.bias = nn.Embedding(classes, 1, sparse=self.sampled)
-        nn.init.uniform_(self.weight.weight, -0.05, 0.05)
         nn.init.zeros_(self.bias.weight)
         self.register_buffer("cumulative", torch.arange(1, classes + 1, dtype=torch.float64) / classes)
         self.register_buffer("log_proposal", torch.zeros(classes))

@@ -8,7 +8,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from tasa.models.sequence import Lstm, SequenceAutoencoder, State, Steps
+from tasa.models.lstm import Lstm, State
+from tasa.models.sequence import SequenceAutoencoder
+from tasa.models.steps import Steps
 
 
 class TimeAwareLstm(Lstm):

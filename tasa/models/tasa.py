@@ -5,18 +5,19 @@ from __future__ import annotations
 from dataclasses import replace
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from tasa.models.base import ActivityTable
 from tasa.models.options import Options, Sizes
-from tasa.models.sequence import SequenceAutoencoder, Steps
+from tasa.models.sequence import SequenceAutoencoder
+from tasa.models.steps import Steps
+from tasa.models.tables import small_random_table
 
 
 class Tasa(SequenceAutoencoder):
     def __init__(self, sizes: Sizes, options: Options) -> None:
         super().__init__(sizes, options)
-        self.influence = nn.Embedding(self.tokens, 2, sparse=True)  # θ and μ of each activity
-        nn.init.uniform_(self.influence.weight, -0.05, 0.05)
+        self.influence = small_random_table(self.tokens, 2)  # θ and μ of each activity
 
     def temporal_score(self, steps: Steps) -> Tensor:
         """Equation 1: δ = σ(θ + μτ)."""

@@ -14,9 +14,6 @@ Array = NDArray[Any]
 UNKNOWN = 0
 """The id of an activity or category that is missing, or not in the vocabulary."""
 
-SECOND = 1_000_000
-DAY = 86_400 * SECOND
-
 
 @dataclass(frozen=True)
 class Trails:

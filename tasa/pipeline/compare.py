@@ -15,12 +15,13 @@ from tasa.comparison.supervised import Lineup, score_task
 from tasa.config import Settings, changed
 from tasa.db import Database
 from tasa.embedding.card import Recipe
-from tasa.embedding.run import cut_off
+from tasa.embedding.cut_off import cut_off
 from tasa.errors import TasaError
 from tasa.evaluation.problems import Problems, gather_problems
 from tasa.evaluation.reconstruction import reconstructs
 from tasa.models import model_class
 from tasa.pipeline.train import recipe_for
+from tasa.pipeline.upkeep import expire
 from tasa.progress import log
 from tasa.store.embeddings import Embeddings
 from tasa.store.events import Events
@@ -37,6 +38,7 @@ _PAPERS_MODEL = "tasa"
 def compare(settings: Settings) -> Comparison:
     """Without tasks, only reconstruction is measured. Tasks and models that fail are reported, not raised."""
     home = Home(settings.home)
+    expire(settings)
     events = Events(home)
     as_of = cut_off(None, events, Embeddings(home).publication)
     with home.scratch() as scratch, Database(scratch) as db:
@@ -72,9 +74,7 @@ def _keep_those_with_folds(found: Problems) -> dict[str, list[Fold]]:
 
 
 def _recipe(settings: Settings, name: str, until: int, dimensions: int | None = None) -> Recipe:
-    return recipe_for(
-        changed(settings, model={"name": name} | ({"dimensions": dimensions} if dimensions else {})), until
-    )
+    return recipe_for(changed(settings, model={"name": name, "dimensions": dimensions}), until)
 
 
 def _embed(

@@ -7,9 +7,11 @@ from typing import Any
 
 from tasa import clock
 from tasa.config import Settings
-from tasa.embedding.run import cut_off, publish_run
+from tasa.embedding.cut_off import cut_off
+from tasa.embedding.run import publish_run
 from tasa.embedding.versions import ModelVersion
 from tasa.errors import TasaError
+from tasa.pipeline.records import record_publication
 from tasa.store.embeddings import Embeddings, Publication
 from tasa.store.events import Events
 from tasa.store.home import Home
@@ -83,36 +85,6 @@ def publish_model(
         earlier_champions=earlier_champions[-_ROLLBACK_DEPTH:],
     )
     return publish_run(model, events, table, draft, full=True)
-
-
-def record_publication(settings: Settings, publication: Publication) -> None:
-    """Log the run, and point the alias at whatever is published. Every run does, so a missed one heals."""
-    from tasa.training.tracking import Tracker, best_effort
-
-    home, statistics = Home(settings.home), publication.statistics
-    with best_effort("The run"), home.scratch() as scratch:
-        tracker = Tracker(settings)
-        with home.lock("alias"):
-            tracker.set_champion(Embeddings(home).published.model_version)
-        trending = scratch / "trending_unknown_activities.txt"
-        trending.write_text("".join(f"{row['users']}\t{row['activity']}\n" for row in statistics["trending"]), "utf-8")
-        tracker.record(
-            "embed",
-            f"embed {clock.iso(publication.as_of)[:10]}",
-            {
-                "model_version": publication.model_version,
-                "events_version": publication.events_version,
-                "as_of": clock.iso(publication.as_of),
-                "full": statistics["full"],
-            },
-            {
-                "users_embedded": statistics["users"],
-                "new_events": statistics["new_events"],
-                "unknown_activity_rate": statistics["unknown_rate"],
-                "vector_shift": statistics.get("shift"),
-            },
-            [trending] if statistics["trending"] else [],
-        )
 
 
 def too_early(as_of: int, published: Publication) -> str:

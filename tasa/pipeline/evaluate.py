@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import re
-import shutil
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -20,6 +18,7 @@ from tasa.embedding.versions import load_embedder
 from tasa.errors import TasaError
 from tasa.evaluation.lift import measure_lift
 from tasa.evaluation.problems import Problem, Problems, gather_problems
+from tasa.pipeline.records import record_evaluation
 from tasa.progress import log, track
 from tasa.reporting.report import write_report
 from tasa.store.embeddings import Embeddings
@@ -28,9 +27,6 @@ from tasa.store.files import write_json
 from tasa.store.home import Home
 from tasa.store.retry import outlasting_other_writers
 from tasa.training.fitting import fit_embedder, gather
-from tasa.training.tracking import Tracker, best_effort
-
-_METRICS = ("auc_without", "auc_with", "lift", "lift_percent", "low", "high")
 
 
 @dataclass(frozen=True)
@@ -77,16 +73,7 @@ def evaluate(settings: Settings) -> EvaluationSummary:
     write_report(settings, champion, asdict(summary), report)
     write_json(report.with_suffix(".json"), asdict(summary))
     write_json(home.reports / "evaluation.json", asdict(summary))
-    with best_effort("The evaluation"), home.scratch() as scratch:
-        params = {"model_version": summary.model_version, "as_of": summary.as_of, "baseline": summary.baseline}
-        metrics = {f"{_metric_name(task['task'])}/{key}": task[key] for task in tasks for key in _METRICS}
-        metrics["mean_lift"] = np.mean([task["lift"] for task in tasks])
-        files = [Path(shutil.copy(report, scratch / "report.html")), home.reports / "evaluation.json"]
-        tracker = Tracker(settings)
-        tracker.record("evaluate", f"evaluate v{summary.model_version}", params, metrics, files)
-        tracker.log(
-            champion.card.run_id, metrics, files[:1]
-        )  # beside the training metrics, where versions are compared
+    record_evaluation(settings, summary, champion.card.run_id)
     return summary
 
 
@@ -129,7 +116,3 @@ def _notes(found: Problems, *, refitted: bool) -> list[str]:
             "their timing could not be checked."
         )
     return notes
-
-
-def _metric_name(task: str) -> str:
-    return re.sub(r"[^\w-]+", "_", task)[:200]

@@ -12,11 +12,11 @@ import polars as pl
 from tasa.config import FileFormat, Settings
 from tasa.db import Database
 from tasa.embedding.vectors import Vectors, vector_columns
-from tasa.errors import TasaError
+from tasa.errors import NothingStored
 from tasa.progress import track
 from tasa.reading.small import read_users, read_whole
 from tasa.reading.table import ROW
-from tasa.serving.client import Client, past_instant
+from tasa.serving.client import Client
 from tasa.serving.edition import Edition
 from tasa.serving.output import check_output, write_frames
 from tasa.store.events import Events
@@ -41,7 +41,7 @@ def export_embeddings(
     if users is not None:
         return write_frames([client.get(read_users(users, FileFormat()), as_of, wide=wide)], out)
     edition = client.edition()
-    parts = _stored(edition, wide) if as_of is None else _recomputed(edition, past_instant(as_of, edition), wide)
+    parts = _stored(edition, wide) if as_of is None else _recomputed(edition, edition.past_instant(as_of), wide)
     return write_frames(chain([client.get([], as_of, wide=wide)], parts), out)  # the first gives the columns
 
 
@@ -69,7 +69,7 @@ def export_events(settings: Settings, out: Path) -> int:
     check_output(out)
     events = Events(Home(settings.home))
     if events.version < 0:
-        raise TasaError("No events are stored yet. Run `tasa ingest FILES` first.")
+        raise NothingStored
     with Database() as db:
         events.attach(db)
         unused = [name for name, used in db.row("used_attributes").items() if not used]

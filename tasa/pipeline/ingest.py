@@ -19,7 +19,6 @@ from tasa.events.delivery import Delivery, Stager
 from tasa.events.discovery import find_files
 from tasa.events.feed import Feed
 from tasa.events.hashes import STAGED
-from tasa.models.trails import DAY
 from tasa.progress import progress
 from tasa.serving.output import write_frames
 from tasa.store.events import Events
@@ -78,7 +77,7 @@ def ingest(
         home.place_tables(settings.tables)
         events = Events(home)
         feeds = _feeds(settings, home, events, files, flags or {}, replace)
-        stager = Stager(scratch, clock.now() + DAY, Forgotten.load(home))
+        stager = Stager(scratch, clock.latest_event(), Forgotten.load(home))
         read: dict[int, Delivery] = {}
         for feed in feeds:
             feed.stage(stager, max(read, default=-1) + 1)

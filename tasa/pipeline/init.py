@@ -18,7 +18,6 @@ from tasa.events.delivery import Stager
 from tasa.events.discovery import find_files
 from tasa.events.feed import Feed
 from tasa.events.proposal import propose_mapping
-from tasa.models.trails import DAY
 from tasa.store.files import replacing
 from tasa.store.sources import SourceMemory
 
@@ -72,7 +71,7 @@ def init(files: Sequence[str], flags: Mapping[str, Any], path: Path, home: Path,
     mapping = propose_mapping(found[0], validated(Source, flags, "Bad option"))
     feed = Feed(DEFAULT_SOURCE, validated(Source, mapping, "The proposal"), SourceMemory(0), found[:_SAMPLED_FILES])
     with TemporaryDirectory() as folder:
-        feed.stage(Stager(Path(folder), clock.now() + DAY, preview=True), 0)
+        feed.stage(Stager(Path(folder), clock.latest_event(), preview=True), 0)
         staged = [delivery.staged for delivery in feed.read.values() if delivery.staged and delivery.events]
         rows = pl.read_parquet(staged[0], n_rows=5, glob=False) if staged else pl.DataFrame()
     shown = [name for name in ("user_id", "timestamp", "activity", "category", "value") if name in rows.columns]

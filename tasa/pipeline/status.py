@@ -5,9 +5,9 @@ from __future__ import annotations
 from typing import Any
 
 from tasa import clock
+from tasa.clock import SECOND
 from tasa.config import Settings
 from tasa.errors import TasaError
-from tasa.models.trails import SECOND
 from tasa.store.embeddings import Embeddings
 from tasa.store.events import Events
 from tasa.store.files import read_json

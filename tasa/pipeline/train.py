@@ -4,20 +4,21 @@ from __future__ import annotations
 
 import time
 from dataclasses import asdict, dataclass, field, replace
-from pathlib import Path
 
 from tasa import clock
 from tasa.cluster.local import open_cluster
 from tasa.config import Settings
 from tasa.db import Database
 from tasa.embedding.card import Card, Recipe
+from tasa.embedding.cut_off import cut_off
 from tasa.embedding.embedder import Embedder
-from tasa.embedding.run import cut_off
 from tasa.embedding.versions import load_embedder
 from tasa.errors import TasaError
 from tasa.evaluation.reconstruction import reconstruction_accuracy
 from tasa.models import DEFAULT_MODEL, model_class
-from tasa.pipeline.embed import EmbedSummary, publish_model, record_publication, too_early
+from tasa.pipeline.embed import EmbedSummary, publish_model, too_early
+from tasa.pipeline.records import begin_training, record_publication, record_verdict
+from tasa.pipeline.upkeep import expire
 from tasa.store.embeddings import Embeddings, Publication
 from tasa.store.events import Events
 from tasa.store.home import Home
@@ -58,7 +59,8 @@ def train(
 ) -> TrainSummary:
     """`fresh` uses no earlier weights; `new_space` also skips the alignment and the comparison."""
     home = Home(settings.home)
-    with home.lock("train"), home.scratch() as scratch:
+    expire(settings)
+    with home.lock("train"):
         events, published = Events(home), Embeddings(home).publication
         recipe = recipe_for(settings, cut_off(as_of, events, published), published)
         tracker = Tracker(settings)
@@ -72,17 +74,16 @@ def train(
             verdict = Verdict(True, published.reason)
         else:
             if attempt.run_id is None or attempt.champion != champion:
-                _begin(tracker, attempt, recipe, events, champion)
+                begin_training(tracker, attempt, recipe, events, champion)
             try:
-                rival, unopposed = _rival(settings, recipe, published, as_of, new_space)
-                candidate, verdict = _candidate(
-                    settings, tracker, attempt, events, scratch, recipe, rival, fresh, unopposed
-                )
+                rival = _rival(settings, recipe, published, as_of, new_space)
+                candidate, verdict = _candidate(settings, events, recipe, rival, attempt, fresh=fresh)
+                tracker.log(candidate.card.run_id, {**verdict.metrics, **candidate.card.history})
             except TasaError:
                 with best_effort("The failure"):
                     tracker.finish(str(attempt.run_id), "FAILED")
                 raise
-            card, version = candidate.card, _register(home, tracker, candidate, scratch, champion)
+            card, version = candidate.card, _register(home, tracker, candidate, champion)
             verdict, published = _promote(settings, version, verdict, as_of, champion)
 
         summary = TrainSummary(
@@ -92,7 +93,7 @@ def train(
             record_publication(settings, published)
             summary = replace(summary, embedding=EmbedSummary.of(published))
         with best_effort("The gate's decision"):
-            _record_verdict(tracker, card, summary)
+            record_verdict(tracker, card, summary)
         attempt.end()
     return summary
 
@@ -101,83 +102,60 @@ def _made_by(home: Home, published: Publication, attempt: Attempt) -> bool:
     return Card.load(model_folder(home, published.model_version)).run_id == attempt.run_id
 
 
-def _begin(tracker: Tracker, attempt: Attempt, recipe: Recipe, events: Events, champion: int | None) -> None:
-    if abandoned := attempt.abandoned_run or attempt.run_id:
-        with best_effort("The end of an interrupted run"):
-            tracker.finish(abandoned, "KILLED")
-    params = {
-        "model": recipe.name,
-        **asdict(recipe.options),
-        "vocabulary_size": recipe.vocabulary_size,
-        "min_users": recipe.min_users,
-        "min_events": recipe.min_events,
-        "window_days": recipe.window_days,
-        "as_of": clock.iso(recipe.until),
-        "events_version": events.version,
-    }
-    attempt.begin(tracker.start("train", f"train {recipe.name}", params), champion)
-
-
 def _rival(
     settings: Settings, recipe: Recipe, published: Publication | None, as_of: int | None, new_space: bool
-) -> tuple[Embedder | None, str]:
+) -> Embedder | str:
     """The champion to start from, align with and beat; or else why there is none."""
     if published is None:
-        return None, "The first model."
+        return "The first model."
     if as_of is not None and as_of < published.as_of:
-        return None, too_early(as_of, published)
+        return too_early(as_of, published)
     if (published.model_name, published.dimensions) != (recipe.name, recipe.options.dimensions):
         change = f"{published.model_name} ({published.dimensions}) to {recipe.name} ({recipe.options.dimensions})"
-        return None, f"A deliberate change from {change}: not compared, and it starts a new space."
+        return f"A deliberate change from {change}: not compared, and it starts a new space."
     if new_space:
-        return None, "A new space was asked for: not compared."
+        return "A new space was asked for: not compared."
     if published.trained_until > recipe.until:
-        return None, "The champion was trained on events that were since replaced: it starts a new space."
-    return load_embedder(settings, published.model_version), ""
+        return "The champion was trained on events that were since replaced: it starts a new space."
+    return load_embedder(settings, published.model_version)
 
 
 def _candidate(
-    settings: Settings,
-    tracker: Tracker,
-    attempt: Attempt,
-    events: Events,
-    scratch: Path,
-    recipe: Recipe,
-    rival: Embedder | None,
-    fresh: bool,
-    unopposed: str,
+    settings: Settings, events: Events, recipe: Recipe, rival: Embedder | str, attempt: Attempt, *, fresh: bool
 ) -> tuple[Embedder, Verdict]:
-    run_id = str(attempt.run_id)
-    with Database(scratch) as db, open_cluster(settings, scratch) as cluster:
+    champion = None if isinstance(rival, str) else rival
+    with Home(settings.home).scratch() as scratch, Database(scratch) as db, open_cluster(settings, scratch) as cluster:
         events.attach(db)
         material = gather(db, recipe, scratch, cluster)
         started = time.monotonic()
-        candidate = fit_embedder(recipe, material, None if fresh else rival, attempt.checkpoint)
+        candidate = fit_embedder(recipe, material, None if fresh else champion, attempt.checkpoint)
         seconds = time.monotonic() - started
-        if rival and settings.training.align:
-            candidate = align(db, candidate, rival)
-        verdict = judge(candidate, rival, Probe.build(db, recipe), settings.training, unopposed)
+        if champion and settings.training.align:
+            candidate = align(db, candidate, champion)
+        verdict = judge(candidate, rival, Probe.build(db, recipe), settings.training)
+
     metrics = {
         **verdict.metrics,
         **reconstruction_accuracy(candidate.model, material.corpus.held_out),
         "activities": len(material.vocabulary.activities),
         "fit_seconds": seconds,
     }
-    tracker.log(run_id, {**metrics, **candidate.card.history})
-    return replace(candidate, card=replace(candidate.card, run_id=run_id)), replace(verdict, metrics=metrics)
+    card = replace(candidate.card, run_id=str(attempt.run_id))
+    return replace(candidate, card=card), replace(verdict, metrics=metrics)
 
 
-def _register(home: Home, tracker: Tracker, candidate: Embedder, scratch: Path, champion: int | None) -> int:
-    candidate.save(files := scratch / "model")
-    version = tracker.register(candidate.card.run_id, files, scratch)
-    if champion is not None and version <= champion:
-        raise TasaError(
-            f"The registry numbered this model {version}, but version {champion} is already published: "
-            "it is not the registry that this home was using. Restore it, or correct `mlflow.tracking_uri`."
-        )
-    tracker.describe(version, "Awaiting the gate.", {"vocabulary_version": candidate.vocabulary.version})
-    tracker.log(candidate.card.run_id, {}, [files / "activities.parquet"])
-    keep_model(home, version, files)
+def _register(home: Home, tracker: Tracker, candidate: Embedder, champion: int | None) -> int:
+    with home.scratch() as scratch:
+        candidate.save(files := scratch / "model")
+        version = tracker.register(candidate.card.run_id, files, scratch)
+        if champion is not None and version <= champion:
+            raise TasaError(
+                f"The registry numbered this model {version}, but version {champion} is already published: "
+                "it is not the registry that this home was using. Restore it, or correct `mlflow.tracking_uri`."
+            )
+        tracker.describe(version, "Awaiting the gate.", {"vocabulary_version": candidate.vocabulary.version})
+        tracker.log(candidate.card.run_id, {}, [files / "activities.parquet"])
+        keep_model(home, version, files)
     return version
 
 
@@ -196,14 +174,3 @@ def _promote(
             return replace(verdict, promote=False, reason="The champion was rolled back during training."), None
         earlier = [*last.earlier_champions, last.model_version] if last else []
         return verdict, publish_model(settings, version, as_of, verdict.reason, earlier)
-
-
-def _record_verdict(tracker: Tracker, card: Card, summary: TrainSummary) -> None:
-    outcome = "promoted" if summary.promoted else "rejected"
-    description = (
-        f"{summary.model}, {card.recipe.options.dimensions} dimensions, trained on the events before {summary.as_of}. "
-        f"{outcome.capitalize()}: {summary.reason}"
-    )
-    tags = {"gate": outcome, "gate_reason": summary.reason, "model": summary.model, "space": summary.space}
-    tracker.describe(summary.version, description, tags)
-    tracker.finish(card.run_id, name=f"v{summary.version} {summary.model}", note=description)

@@ -1,4 +1,4 @@
-"""Keeping the tables small and quick, and erasing users from them."""
+"""Taking things out of the tables: erased users, expired events, and rows and files that are out of use."""
 
 from __future__ import annotations
 
@@ -7,9 +7,9 @@ from dataclasses import dataclass
 
 import pyarrow as pa
 
+from tasa.clock import DAY
 from tasa.config import Settings
 from tasa.errors import TasaError
-from tasa.models.trails import DAY
 from tasa.store.embeddings import Embeddings
 from tasa.store.events import Events
 from tasa.store.forgotten import Forgotten

@@ -2,20 +2,17 @@
 
 from __future__ import annotations
 
-import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from pathlib import Path
 
 import polars as pl
 
 from tasa.config import FileFormat, changed
-from tasa.errors import BadFile, TasaError
+from tasa.errors import BadFile
 from tasa.reading.ids import parse_ids
 from tasa.reading.open import open_table
 from tasa.reading.table import ROW, Table
 from tasa.reading.times import TimeReader
-
-_NEEDS_READING = re.compile(r"[\s.+]")  # spaces around an id, or the marks of a float
 
 
 def read_whole(path: Path, expected: Collection[str], form: FileFormat) -> tuple[Table, pl.DataFrame]:
@@ -52,24 +49,3 @@ def read_users(path: Path, form: FileFormat) -> pl.Series:
     table, rows = read_whole(path, [form.user_column], form)
     column = table.columns[0] if len(table.columns) == 1 else table.require(form.user_column, "a header of that name")
     return parse_ids(rows.sort(ROW)[column], path).drop_nulls()
-
-
-def user_ids(values: Iterable[object] | str | int) -> list[str | None]:
-    """Ids that a program passed, as the text that ingest would have stored: 7, 7.0 and "7" are one user."""
-    if not isinstance(values, pl.Series):
-        single = isinstance(values, str) or not isinstance(values, Iterable)
-        texts = [_spelled(value) for value in ([values] if single else values)]  # type: ignore[union-attr]
-        if not _NEEDS_READING.search("".join(filter(None, texts))):
-            return texts
-        values = pl.Series("user_id", texts, pl.String)
-    if values.dtype in (pl.String, pl.Categorical, pl.Enum):
-        values = values.cast(pl.String).str.strip_chars()
-    return parse_ids(values, "The request").to_list()
-
-
-def _spelled(value: object) -> str | None:
-    if isinstance(value, list | tuple | dict):
-        raise TasaError("A user id must be text or an integer.")
-    if isinstance(value, str):
-        return value
-    return None if str(value) in ("None", "nan", "<NA>") else str(value)

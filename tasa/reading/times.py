@@ -8,37 +8,16 @@ from datetime import date
 import polars as pl
 import pyarrow as pa
 
+from tasa.clock import DAY, SECOND
 from tasa.config import DateOrder, FileFormat
 from tasa.errors import BadFile, TasaError
-from tasa.models.trails import DAY, SECOND
 from tasa.reading.ids import as_text
+from tasa.reading.spelled_times import take_apart
 
 _OLDEST = -2_208_988_800 * SECOND  # 1900: anything earlier is a placeholder
 _NEWEST = 253_402_214_400 * SECOND
 _EPOCH_UNITS = {"epoch_seconds": SECOND, "epoch_milliseconds": 1000, "epoch_microseconds": 1, "excel": DAY}
 _EXCEL_EPOCH = -25_569 * DAY
-_MONTH_NAMES = "january february march april may june july august september october november december".split()  # noqa: SIM905
-_MONTHS = {"sept": 9} | {name[:n]: month for month, name in enumerate(_MONTH_NAMES, 1) for n in (3, None)}
-
-# Each rewrite brings one family of spellings to "date clock zone", which _PARTS then takes apart.
-_REWRITES = [
-    (r"\s+", " "),
-    (r"^\[(.*)\]$", "$1"),
-    (r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? ", ""),
-    (r"([0-9])(?:st|nd|rd|th)\b(?: of\b)?", "$1"),
-    (r"^((?:19|20)\d\d)([01]\d)([0-3]\d)[t _-]?([0-2]\d)([0-5]\d)([0-5]\d)?(\D.*)?$", "$1-$2-$3 $4:$5:$6$7"),
-    (r"^((?:19|20)\d\d)([01]\d)([0-3]\d)([t ].*)?$", "$1-$2-$3$4"),
-    (r"( \d\d:\d\d):(\D.*)?$", "$1$2"),
-    (r" (\d{1,2}) ?([ap]\.?m\b)", " $1:00$2"),
-    (r"^([a-z]+ \d+) (\d+:.*) (\d{4})$", "$1 $3 $2"),
-]
-_PARTS = (
-    r"^(?P<a>\d+|[a-z]+)[ ./,-]*(?P<b>\d+|[a-z]+)[ ./,-]*(?P<c>\d+)\.?"
-    r"(?:(?:,? at |[t ,_:]+)(?P<hour>\d{1,2})[:.](?P<minute>[0-5]\d)"
-    r"(?:[:.](?P<second>[0-5]\d|60)(?:[.,](?P<fraction>\d+))?)?"
-    r" ?(?:(?P<half>[ap])\.?m\.?)?"
-    r" ?(?P<utc>z|utc|gmt)?(?:(?P<sign>[+-])(?P<east>\d{1,2}):?(?P<east_minute>[0-5]\d)?(?: [a-z]+| ?[(\[].*)?)?)?$"
-)
 
 
 @dataclass
@@ -115,27 +94,11 @@ class TimeReader:
         return instants.fill_null(spelled_out)
 
     def _from_words(self, written: pl.Series) -> pl.Series:
-        text = written.str.normalize("NFKC").str.to_lowercase()
-        for pattern, replacement in _REWRITES:
-            text = text.str.replace_all(pattern, replacement)
-        # Three numbers need separators, or any run of digits would split into a date.
-        text = text.set(text.str.contains(r"^\d+(?:[ ./,-]+\d+)?(?:$|[t_:]| \d+:)"), None)
-        parts = text.str.extract_groups(_PARTS).struct.unnest()
-        wall = self._days(parts, written) * DAY + parts.select(_time_of_day()).to_series()
-        east = (_number("east").fill_null(0) * 60 + _number("east_minute").fill_null(0)) * 60 * SECOND
-        has_zone = pl.col("utc").is_not_null() | pl.col("sign").is_not_null()
-        offset = parts.select(pl.when(pl.col("sign") == "-").then(-east).when(has_zone).then(east)).to_series()
-        return (wall - offset).fill_null(self._in_zone(wall))
+        parts = take_apart(written)
+        wall = self._days(parts, written) * DAY + parts["time_of_day"]
+        return (wall - parts["offset"]).fill_null(self._in_zone(wall))
 
-    def _days(self, parts: pl.DataFrame, written: pl.Series) -> pl.Series:
-        a, b, c = (pl.col(name) for name in "abc")
-        readings = parts.select(
-            ymd=_date(a, b, c),
-            dmy=_date(c, b, a),
-            mdy=_date(c, a, b),
-            year_first=a.str.contains(r"^\d{4}$"),
-            named=a.is_in(list(_MONTHS)) | b.is_in(list(_MONTHS)),
-        )
+    def _days(self, readings: pl.DataFrame, written: pl.Series) -> pl.Series:
         in_question = ~(readings["year_first"] | readings["named"])
         dmy, mdy = readings["dmy"], readings["mdy"]
         orders: list[tuple[DateOrder, pl.Series, pl.Series]] = [("dmy", dmy, mdy), ("mdy", mdy, dmy)]
@@ -174,41 +137,11 @@ def parse_instant(value: str | date, what: str, timezone: str = "UTC") -> int:
     return instant
 
 
-def _number(name: str) -> pl.Expr:
-    return pl.col(name).cast(pl.Int64, strict=False)
-
-
 def _from_number(text: pl.Series, unit: pl.Expr) -> pl.Series:
     """The whole part and the fraction are scaled apart, as a float would lose the microseconds."""
     pattern = r"^(?P<whole>[0-9]{1,16})(?:[.,](?P<fraction>[0-9]+))?$"
     parts = text.str.extract_groups(pattern).struct.unnest()
     fraction = ("0." + pl.col("fraction").fill_null("0")).cast(pl.Float64)
-    whole = pl.when(_number("whole") <= _NEWEST // unit).then(_number("whole"))
+    whole = pl.col("whole").cast(pl.Int64)
+    whole = pl.when(whole <= _NEWEST // unit).then(whole)
     return parts.select(whole * unit + (fraction * unit).round().cast(pl.Int64)).to_series()
-
-
-def _date(year: pl.Expr, month: pl.Expr, day: pl.Expr) -> pl.Expr:
-    """Days since the epoch, or null if there is no such date."""
-    short = year.str.contains(r"^\d\d$")
-    century = pl.when(short & (year < "70")).then(pl.lit("20")).when(short).then(pl.lit("19")).otherwise(pl.lit(""))
-    month = month.replace({name: str(number) for name, number in _MONTHS.items()})
-    text = pl.concat_str(century + year, month, day, separator="-")
-    return (
-        pl.when(text.str.contains(r"^\d{4}-\d\d?-\d\d?$"))
-        .then(text)
-        .str.to_date("%Y-%m-%d", strict=False)
-        .cast(pl.Int64)
-    )
-
-
-def _time_of_day() -> pl.Expr:
-    hour = _number("hour").fill_null(0)
-    hour = (
-        pl.when(pl.col("half").is_null() & ((hour < 24) | ((hour == 24) & (_number("minute") == 0))))
-        .then(hour)
-        .when(pl.col("half").is_not_null() & (hour <= 12))
-        .then(hour % 12 + 12 * (pl.col("half") == "p"))
-    )
-    seconds = (hour * 60 + _number("minute").fill_null(0)) * 60 + _number("second").fill_null(0)
-    microseconds = pl.col("fraction").fill_null("").str.pad_end(6, "0").str.head(6).cast(pl.Int64, strict=False)
-    return seconds * SECOND + microseconds

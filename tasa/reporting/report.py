@@ -10,9 +10,9 @@ import numpy as np
 from sklearn.manifold import TSNE
 
 from tasa import clock
+from tasa.clock import DAY
 from tasa.config import Settings
 from tasa.embedding.embedder import Embedder
-from tasa.models.trails import DAY
 from tasa.progress import progress
 from tasa.reporting import charts
 from tasa.reporting.pages import render

@@ -18,9 +18,9 @@ from tasa.embedding.passed_in import embed_events
 from tasa.errors import NotFound, TasaError
 from tasa.events.hashes import buckets_of
 from tasa.loading import load_settings
-from tasa.reading.small import read_times, user_ids
+from tasa.reading.passed_ids import user_ids
+from tasa.reading.small import read_times
 from tasa.reading.table import Table
-from tasa.reading.times import parse_instant
 from tasa.serving.edition import Edition
 from tasa.serving.frames import Frame, append_columns, is_pandas, to_polars
 from tasa.store.retry import outlasting_other_writers
@@ -62,7 +62,7 @@ class Client:
         if as_of is None:
             answer = edition.current(ids.to_list()).frame(ids, edition.published.model_version, wide=wide)
         else:
-            answer = _past(edition, ids, np.full(len(ids), past_instant(as_of, edition)), wide)
+            answer = _past(edition, ids, np.full(len(ids), edition.past_instant(as_of)), wide)
         return answer.to_pandas() if is_pandas(users) else answer
 
     @outlasting_other_writers
@@ -89,7 +89,7 @@ class Client:
     def embed(self, events: Frame | list[dict[str, Any]], as_of: Time | None = None, *, wide: bool = False) -> Frame:
         """Vectors for events that are passed in, which are not stored: one row for each user, or one in all."""
         edition = self.edition()
-        until = edition.published.as_of if as_of is None else past_instant(as_of, edition)
+        until = edition.published.as_of if as_of is None else edition.past_instant(as_of)
         sources = self.settings.sources.values()
         strip = not sources or any(source.strip_personal_data for source in sources)
         users, vectors = embed_events(
@@ -171,13 +171,6 @@ class _Fixed(Client):
     def edition(self) -> Edition:
         assert self._edition is not None
         return self._edition
-
-
-def past_instant(as_of: Time, edition: Edition) -> int:
-    instant = parse_instant(as_of, "as_of")
-    if instant > max(clock.now(), edition.published.as_of):
-        raise TasaError(f"The time {clock.iso(instant)} is in the future.")
-    return instant
 
 
 def _past(edition: Edition, ids: pl.Series, times: np.ndarray, wide: bool) -> pl.DataFrame:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from datetime import date
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -18,8 +19,9 @@ from tasa.embedding.point_in_time import vectors_at
 from tasa.embedding.vectors import Vectors
 from tasa.embedding.versions import ModelVersion
 from tasa.errors import NotFound, SpaceChanged, TasaError
-from tasa.models.trails import DAY, Array
-from tasa.store.embeddings import Blocks, Embeddings
+from tasa.models.trails import Array
+from tasa.reading.times import parse_instant
+from tasa.store.embeddings import Blocks, Embeddings, Publication
 from tasa.store.events import Events
 from tasa.store.home import Home
 
@@ -42,7 +44,7 @@ class Edition:
         self.in_memory: tuple[Blocks, dict[str | None, int]] | None = None
         self._neighbours: Neighbours | None = None
         self.last_segments: tuple[int, Segments] | None = None
-        same_model = before and before.published.model_version == self.published.model_version
+        same_model = before and _model_of(before.published) == _model_of(self.published)
         self._model: ModelVersion = (
             before._model if before and same_model else ModelVersion(settings, self.published.model_version)
         )
@@ -82,14 +84,16 @@ class Edition:
             Events(self.home).attach(db)
             yield db
 
+    def past_instant(self, as_of: str | date) -> int:
+        return clock.refuse_future(parse_instant(as_of, "as_of"), self.published.as_of)
+
     def current(self, users: Ids) -> Vectors:
         blocks, last_event, seen = self._stored(users)
         return Vectors.at(self.published.as_of, blocks, last_event, seen, self.published.idle)
 
     def at(self, users: pl.Series, times: Array) -> Vectors:
         """Computed from the events before each time."""
-        if len(times) and times.max() > max(clock.now() + DAY, self.published.as_of):
-            raise TasaError(f"The time {clock.iso(int(times.max()))} is in the future.")
+        clock.refuse_future(int(times.max(initial=0)), clock.latest_event(), self.published.as_of)
         with self.events() as db:
             return vectors_at(db, self.embedder, users, times)
 
@@ -122,6 +126,11 @@ class Edition:
         if not index:
             return np.zeros((len(rows), self.published.stored_dimensions), np.float32), rows, rows >= 0
         return stored.blocks[rows], stored.last_event[rows], rows >= 0
+
+
+def _model_of(published: Publication) -> tuple[int, str, int]:
+    """A number alone does not name a model: a home that is rebuilt or restored uses it again."""
+    return published.model_version, published.space, published.trained_until
 
 
 def _indexed(blocks: Blocks) -> tuple[Blocks, dict[str | None, int]]:

@@ -7,7 +7,6 @@ from collections.abc import AsyncIterator, Callable, Sized
 from contextlib import asynccontextmanager, suppress
 from typing import Any
 
-import orjson
 import polars as pl
 from fastapi import FastAPI, HTTPException, Request, Response
 from fastapi.concurrency import run_in_threadpool
@@ -15,22 +14,17 @@ from fastapi.exceptions import RequestValidationError
 from fastapi_offline import FastAPIOffline
 from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, Gauge, generate_latest
 
-from tasa import clock
+from tasa.clock import SECOND
 from tasa.config import Settings
-from tasa.embedding.vectors import OK, STATUSES
-from tasa.errors import DamagedModel, NotFound, NothingPublished, SpaceChanged, TasaError
-from tasa.models.trails import SECOND
-from tasa.reading.small import user_ids
+from tasa.errors import NothingPublished, TasaError
 from tasa.serving import schemas
+from tasa.serving.answers import about, as_json, current_rows, explain, records_of
 from tasa.serving.client import Client
-from tasa.serving.edition import Edition
 from tasa.serving.frames import to_polars
 from tasa.serving.guard import Guard
-from tasa.store.embeddings import Publication
 from tasa.store.home import Home
 from tasa.store.retry import outlasting_other_writers
 
-_STATUS = {NothingPublished: 503, DamagedModel: 503, SpaceChanged: 409, NotFound: 404}
 _QUICK_LOOKUP = 100  # this many are answered from memory in less time than handing them to a thread takes
 _NEEDS_KEY: dict[str, Any] = {"openapi_extra": {"security": [{"key": []}]}}
 # Declared by hand, because FastAPI takes longer to validate two parameters than the lookup takes.
@@ -60,8 +54,8 @@ def create_app(settings: Settings) -> FastAPI:
     _add_reads(app, client)
     _add_operations(app, client, registry)
     app.add_middleware(Guard, key=api_key(settings), max_bytes=settings.service.max_request_bytes, registry=registry)
-    app.add_exception_handler(TasaError, _explain)
-    app.add_exception_handler(RequestValidationError, _explain)
+    app.add_exception_handler(TasaError, explain)
+    app.add_exception_handler(RequestValidationError, explain)
     app.openapi().setdefault("components", {})["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
     return app
 
@@ -77,14 +71,16 @@ def _add_reads(app: FastAPI, client: Client) -> None:
     def answer(space: str | None, read: Callable[[Client], pl.DataFrame | list[dict[str, Any]]]) -> Response:
         fixed = client.pinned(space)
         rows = read(fixed)
-        return _json({**_about(fixed.edition().published), "rows": rows if isinstance(rows, list) else _records(rows)})
+        return as_json(
+            {**about(fixed.edition().published), "rows": rows if isinstance(rows, list) else records_of(rows)}
+        )
 
     async def look_up(users: list[Any], space: str | None) -> Response:
         edition = client.edition()
         if edition.in_memory and len(users) <= _QUICK_LOOKUP:
             edition.require_space(space)
-            return _json({**_about(edition.published), "rows": _current(edition, users)})
-        return await run_in_threadpool(answer, space, lambda fixed: _current(fixed.edition(), users))
+            return as_json({**about(edition.published), "rows": current_rows(edition, users)})
+        return await run_in_threadpool(answer, space, lambda fixed: current_rows(fixed.edition(), users))
 
     @app.get("/v1/embeddings/{user_id:path}", response_model=schemas.Vectors, openapi_extra=_ONE_USER)
     async def get_one_user(request: Request) -> Response:
@@ -108,7 +104,7 @@ def _add_reads(app: FastAPI, client: Client) -> None:
             if not body.rows:
                 return []
             sent = to_polars(body.rows)
-            added = _records(fixed.join(sent).drop(sent.columns))
+            added = records_of(fixed.join(sent).drop(sent.columns))
             return [row | vector for row, vector in zip(body.rows, added, strict=True)]
 
         return answer(body.space, joined)
@@ -146,7 +142,7 @@ def _add_operations(app: FastAPI, client: Client, registry: CollectorRegistry) -
     def model() -> Response:
         """The champion, and the space to pin."""
         now = client.edition().published
-        return _json({**_about(now), "model": now.model_name, "dimensions": now.dimensions, "reason": now.reason})
+        return as_json({**about(now), "model": now.model_name, "dimensions": now.dimensions, "reason": now.reason})
 
     @app.get("/health")
     def health() -> dict[str, str | bool]:
@@ -172,51 +168,3 @@ async def _watch(client: Client) -> None:
         with suppress(TasaError, OSError):
             await run_in_threadpool(client.edition)
         await asyncio.sleep(1)
-
-
-def _current(edition: Edition, users: list[Any]) -> list[dict[str, Any]]:
-    """Building a frame would take ten times as long as the lookup."""
-    ids = user_ids(users)
-    vectors = edition.current(ids)
-    return [
-        {
-            "user_id": user,
-            "embedding": vectors.values[row] if STATUSES[status] == OK else None,
-            "status": STATUSES[status],
-            "model_version": edition.published.model_version,
-            "last_event_at": clock.to_datetime(int(vectors.last_event[row])) if vectors.seen[row] else None,
-        }
-        for row, (user, status) in enumerate(zip(ids, vectors.status.tolist(), strict=True))
-    ]
-
-
-def _records(frame: pl.DataFrame) -> list[dict[str, Any]]:
-    """Vectors stay NumPy rows, which orjson writes quickly and with no more digits than float32 has."""
-    lists = [name for name, dtype in frame.schema.items() if dtype == pl.List(pl.Float32)]
-    records = frame.with_columns(pl.lit(None).alias(name) for name in lists).to_dicts()
-    for name in lists:
-        present = frame[name].is_not_null().arg_true()
-        values = frame[name].drop_nulls().explode().to_numpy().reshape(max(1, len(present)), -1)
-        for row, vector in zip(present, values, strict=False):
-            records[row][name] = vector
-    return records
-
-
-def _about(published: Publication) -> dict[str, Any]:
-    return {
-        "model_version": published.model_version,
-        "space": published.space,
-        "as_of": clock.to_datetime(published.as_of),
-    }
-
-
-def _json(content: dict[str, Any], status: int = 200) -> Response:
-    body = orjson.dumps(content, option=orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_UTC_Z)
-    return Response(body, status, media_type="application/json")
-
-
-def _explain(request: Request, error: Exception) -> Response:
-    if isinstance(error, RequestValidationError):  # FastAPI's own answer would echo the whole input
-        problems = (f"{'.'.join(map(str, problem['loc']))}: {problem['msg']}" for problem in error.errors()[:3])
-        return _json({"detail": "; ".join(problems)}, 422)
-    return _json({"detail": str(error)}, _STATUS.get(type(error), 422))

@@ -45,6 +45,7 @@ class Snapshot:
         self._looked_at = time.monotonic()
         self._table = DeltaTable(self._uri) if any(folder.glob("_delta_log/*.json")) else None
         self.version = self._table.version() if self._table else -1
+        self._written_at = _written_at(self._commit_file(self.version))  # tells a rebuilt table from this one
         self.files: list[Path] = []
         self.rows = 0
         self.note: dict[str, Any] | None = None
@@ -68,7 +69,7 @@ class Snapshot:
         if self._remote and time.monotonic() - self._looked_at < 1:
             return True
         this, following = self._this_and_next
-        is_current = (self.version < 0 or this.exists()) and not following.exists()
+        is_current = _written_at(this) == self._written_at and not following.exists()
         self._looked_at = time.monotonic() if is_current else -math.inf
         return is_current
 
@@ -156,6 +157,13 @@ def read_row_groups(path: Path, groups: Sequence[int]) -> list[pa.Table]:
     size = max(1, math.ceil(len(groups) / pa.cpu_count()))
     with ThreadPoolExecutor(pa.cpu_count()) as pool:
         return list(chain.from_iterable(pool.map(read, (groups[i : i + size] for i in range(0, len(groups), size)))))
+
+
+def _written_at(path: Path) -> float | None:
+    try:
+        return path.stat().st_mtime
+    except FileNotFoundError:
+        return None
 
 
 def _carrying(note: dict[str, Any] | None) -> CommitProperties:

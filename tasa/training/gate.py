@@ -16,17 +16,15 @@ class Verdict:
     metrics: dict[str, float] = field(default_factory=dict)
 
 
-def judge(
-    candidate: Embedder, champion: Embedder | None, probe: Probe | None, settings: TrainingSettings, unopposed: str
-) -> Verdict:
-    """`champion` is None where there is nothing to compare with, for the reason `unopposed`."""
+def judge(candidate: Embedder, champion: Embedder | str, probe: Probe | None, settings: TrainingSettings) -> Verdict:
+    """Where there is nothing to compare with, `champion` is the reason why."""
     if probe is None:
         too_few = f"Too few held-out users to compare (it takes {MIN_USERS} with varied later activity)."
-        return Verdict(True, too_few if champion else unopposed)
+        return Verdict(True, champion if isinstance(champion, str) else too_few)
     new = probe.vectors(candidate)
     metrics = {"probe_auc": probe.score(new)}
-    if champion is None:
-        return Verdict(True, unopposed, metrics)
+    if isinstance(champion, str):
+        return Verdict(True, champion, metrics)
 
     old = probe.vectors(champion)
     metrics["champion_probe_auc"] = before = probe.score(old)

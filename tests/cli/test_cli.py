@@ -1,6 +1,7 @@
 import subprocess
 import sys
 
+import polars as pl
 import pytest
 
 from tasa.loading import load_settings
@@ -71,3 +72,14 @@ def test_quick_commands_import_nothing_slow(published, command):
     imported = {line.rpartition("|")[2].strip() for line in result.stderr.splitlines()}
     assert "typer" in imported
     assert not imported & {"torch", "mlflow", "great_expectations", "airflow", "ray"}
+
+
+def test_init_reads_only_as_far_as_it_takes_to_settle_the_dates(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("tasa.reading.open.BATCH_ROWS", 2)
+    site, dates = Site(tmp_path), ["01/02/2024"] * 2 + ["01/13/2024", "never"] + ["never"] * 20
+    site.write(pl.DataFrame({"user_id": "u", "timestamp": dates, "activity": "a"}), "log.parquet")
+    shown = site.tasa("init", "log.parquet", "--time-column", "timestamp").out
+    assert "2024-01-02" in shown
+    assert "may be day first" not in shown
+    assert "of the first 24 rows" not in shown

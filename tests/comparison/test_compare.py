@@ -17,7 +17,7 @@ from tasa.loading import load_settings
 from tasa.models import MODELS
 from tasa.store.embeddings import Embeddings
 from tasa.store.home import Home
-from tasa.training.tracking import tracking_uri
+from tasa.training.tracking_store import tracking_uri
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "yoochoose"
 AUTOENCODERS = {"ae", "seq2seq", "ta-seq2seq", "isa", "tasa"}

@@ -6,8 +6,9 @@ import pytest
 
 from tasa.config import EvaluationSettings
 from tasa.errors import BadFile
-from tasa.evaluation.features import Features, activity_counts
-from tasa.evaluation.tasks import read_labels
+from tasa.evaluation.counts import activity_counts
+from tasa.evaluation.features import Features
+from tasa.evaluation.label_files import read_labels
 from tests.logs import TASTES, day, user
 
 FORM = EvaluationSettings()

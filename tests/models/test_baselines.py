@@ -6,11 +6,13 @@ import numpy as np
 import pytest
 import torch
 
+from tasa.clock import SECOND
 from tasa.models import model_class
+from tasa.models.lstm import Lstm
 from tasa.models.options import Options, Sizes
-from tasa.models.sequence import Lstm, Steps
+from tasa.models.steps import Steps
 from tasa.models.ta_seq2seq import TimeAwareLstm
-from tasa.models.trails import SECOND, Corpus, Trails
+from tasa.models.trails import Corpus, Trails
 from tasa.training.loop import fit
 
 SIZES = Sizes(21)

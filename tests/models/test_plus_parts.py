@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from scipy import sparse
 
+from tasa.clock import DAY, SECOND
 from tasa.models.options import Sizes
 from tasa.models.plus import sample
 from tasa.models.plus.axes import principal_axes
@@ -12,7 +13,7 @@ from tasa.models.plus.statistics import statistics
 from tasa.models.plus.taste import Taste
 from tasa.models.plus.temporal import TemporalScore
 from tasa.models.plus.tokens import Tokens
-from tasa.models.trails import DAY, SECOND, Corpus, Trails
+from tasa.models.trails import Corpus, Trails
 
 MONDAY = 4 * DAY
 

@@ -1,3 +1,4 @@
+import shutil
 from datetime import date
 
 import numpy as np
@@ -165,3 +166,14 @@ def test_a_pinned_space_survives_a_retrain_and_fails_on_a_change(running):
 def test_an_id_list_with_or_without_a_header(published, content):
     found = published.export("embeddings", "--users", published.write(content.format(user(1)), "ids.txt"))
     assert found["user_id"].to_list() == [user(1), "x", user(1)]
+
+
+def test_it_notices_a_home_that_was_deleted_and_built_again(running, new_site, log):
+    client = Client(running.home)
+    assert client.embed(log.head(5))["status"][0] == client.get(user(0))["status"][0] == "ok"
+    rebuilt = new_site()
+    rebuilt.tasa("run", rebuilt.write(log.filter(pl.col("user_id") != user(0))))
+    shutil.rmtree(running.home)
+    shutil.copytree(rebuilt.home, running.home)
+    assert client.get(user(0))["status"][0] == "unknown_user"
+    assert_same_vectors(client.embed(log), rebuilt.client.embed(log))

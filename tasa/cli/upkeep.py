@@ -1,0 +1,28 @@
+"""The commands that undo: rollback and erasure."""
+
+from tasa.cli.options import Ids, Json, UsersFile
+from tasa.cli.values import listed_users
+from tasa.config import Settings
+from tasa.reporting import console, terminal
+
+
+def rollback(settings: Settings, as_json: Json = False) -> None:
+    """Publish the previous champion again, over the current events."""
+    from tasa.pipeline.embed import rollback
+
+    (console.as_json if as_json else terminal.embedded)(rollback(settings))
+
+
+def forget(
+    settings: Settings,
+    ids: Ids = None,
+    users: UsersFile = None,
+    as_json: Json = False,
+) -> None:
+    """Erase users from the events, the embeddings and their history, for good."""
+    from tasa.pipeline.upkeep import forget
+
+    summary = forget(settings, listed_users(ids, users))
+    if as_json:
+        return console.as_json(summary)
+    console.line(f"Erased {summary.events:,} events of {summary.users:,} listed users. Their rows are now turned away.")

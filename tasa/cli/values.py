@@ -1,0 +1,23 @@
+"""What was typed as an option, read into what the steps take."""
+
+from pathlib import Path
+
+from tasa import clock
+from tasa.config import FileFormat
+from tasa.errors import TasaError
+
+
+def listed_users(ids: list[str] | None, path: Path | None) -> list[str | None]:
+    from tasa.reading.passed_ids import user_ids
+    from tasa.reading.small import read_users
+
+    if not ids and not path:
+        raise TasaError("Name some users, or give a file of them with --users.")
+    return user_ids(ids or []) + (read_users(path, FileFormat()).to_list() if path else [])
+
+
+def instant(as_of: str | None) -> int | None:
+    """A time far in the future is refused before any long work. The steps check it exactly."""
+    from tasa.reading.times import parse_instant
+
+    return None if as_of is None else clock.refuse_future(parse_instant(as_of, "--as-of"), clock.latest_event())
