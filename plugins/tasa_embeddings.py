@@ -58,8 +58,9 @@ def _file(folder: Path, name: str) -> FileResponse:
     path = (folder / name).resolve()
     if not path.is_relative_to(folder.resolve()) or not path.is_file():
         raise HTTPException(404)
-    # Data Docs would fetch scripts from other sites, and run them with the viewer's Airflow login.
-    return FileResponse(path, headers={"Content-Security-Policy": "script-src 'none'"})
+    # A stored page may load nothing, and run nothing with the viewer's Airflow login.
+    policy = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
+    return FileResponse(path, headers={"Content-Security-Policy": policy})
 
 
 class Embeddings(AirflowPlugin):

@@ -1,5 +1,6 @@
 -- For each segment, the activities that its users do more often than users at large: `share` of the segment did it,
 -- which is `lift` times the share overall. They are ranked by share × log(lift), so that rarities do not win.
+-- The excess must be four standard errors: among thousands of activities, some are ahead by chance alone.
 WITH done AS (
     SELECT segment, activity, count(DISTINCT user_id) AS users
     FROM events JOIN members USING (user_id) SEMI JOIN activities USING (activity)
@@ -7,7 +8,7 @@ WITH done AS (
     GROUP BY ALL
 ),
 sizes AS (
-    SELECT segment, count(*) AS size FROM members GROUP BY segment
+    SELECT segment, count(*) AS size, sum(count(*)) OVER () AS everyone FROM members GROUP BY segment
 ),
 shares AS (
     SELECT
@@ -15,10 +16,12 @@ shares AS (
         activity,
         users,
         users / size AS share,
-        share / (sum(users) OVER (PARTITION BY activity) / (SELECT count(*) FROM members)) AS lift
+        sum(users) OVER (PARTITION BY activity) / everyone AS overall,
+        share / overall AS lift,
+        sqrt(overall * (1 - overall) * (1 / size - 1 / everyone)) AS standard_error
     FROM done JOIN sizes USING (segment)
 )
 SELECT segment, list({activity: activity, share: share, lift: lift} ORDER BY share * ln(lift) DESC, activity)[:$size] AS activities
 FROM shares
-WHERE users >= $min_users AND lift > 1
+WHERE users >= $min_users AND share - overall > 4 * standard_error
 GROUP BY segment

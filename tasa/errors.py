@@ -11,8 +11,10 @@ class NothingStored(TasaError):
 
 
 class NothingPublished(TasaError):
-    def __init__(self) -> None:
-        super().__init__("There are no embeddings yet. Run `tasa run FILES`, or the tasa_weekly_retrain DAG.")
+    def __init__(self, home: object) -> None:
+        super().__init__(
+            f"There are no embeddings yet in {home}. Run `tasa run FILES`, or the tasa_weekly_retrain DAG."
+        )
 
 
 class SpaceChanged(TasaError):

@@ -8,6 +8,7 @@ from typer import Argument
 from tasa.cli.options import AsOf, Flags, Json, Out, Space, UsersFile, Wide
 from tasa.config import FileFormat, Settings, validated
 from tasa.reporting import console
+from tasa.wording import counted
 
 if TYPE_CHECKING:
     pass
@@ -61,4 +62,4 @@ def export_activities(settings: Settings, out: Out, wide: Wide = False, as_json:
 def _wrote(rows: int, out: Path, as_json: bool) -> None:
     if as_json:
         return console.as_json({"rows": rows, "path": str(out)})
-    console.line(f"Wrote {rows:,} rows to {out}.")
+    console.line(f"Wrote {counted(rows, 'row')} to {out}.")

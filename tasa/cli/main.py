@@ -6,6 +6,8 @@ import io
 import logging
 import sys
 from collections.abc import Callable
+from importlib import metadata
+from typing import Annotated
 
 import typer
 
@@ -18,8 +20,19 @@ app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_
 _exports = typer.Typer(no_args_is_help=True, help="Write embeddings, events or activities to a file.")
 
 
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"tasa {metadata.version('tasa')}")
+        raise typer.Exit
+
+
 @app.callback()
-def _tasa(context: typer.Context, home: HomeOption = None, config: ConfigOption = None) -> None:
+def _tasa(
+    context: typer.Context,
+    home: HomeOption = None,
+    config: ConfigOption = None,
+    version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")] = False,
+) -> None:
     """Time-aware user embeddings: event logs in, one vector per user out."""
     context.obj = {"home": home, "config": config}
 

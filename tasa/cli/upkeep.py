@@ -4,6 +4,7 @@ from tasa.cli.options import Ids, Json, UsersFile
 from tasa.cli.values import listed_users
 from tasa.config import Settings
 from tasa.reporting import console, terminal
+from tasa.wording import counted
 
 
 def rollback(settings: Settings, as_json: Json = False) -> None:
@@ -25,4 +26,5 @@ def forget(
     summary = forget(settings, listed_users(ids, users))
     if as_json:
         return console.as_json(summary)
-    console.line(f"Erased {summary.events:,} events of {summary.users:,} listed users. Their rows are now turned away.")
+    erased = f"{counted(summary.events, 'event')} of {counted(summary.users, 'listed user')}"
+    console.line(f"Erased {erased}. Their rows are now turned away.")

@@ -78,6 +78,8 @@ def _validate(deliveries: Sequence[Delivery], checks: Sequence[_Check], folder: 
     import pandas as pd
     from great_expectations.data_context.types.base import ProgressBarsConfig
 
+    from tasa.reporting.data_docs import SITE
+
     logging.getLogger("great_expectations").setLevel(logging.ERROR)
     frame = pd.DataFrame({check.column: [float(check.measure(d)) for d in deliveries] for check in checks})
     # Data Docs render text as HTML, Markdown and templates, so a file's name is reduced to harmless characters.
@@ -87,6 +89,7 @@ def _validate(deliveries: Sequence[Delivery], checks: Sequence[_Check], folder: 
     _start_afresh(folder)
     context = gx.get_context(mode="file", project_root_dir=folder)
     context.variables.progress_bars = ProgressBarsConfig(globally=False)
+    context.variables.data_docs_sites = {"local_site": SITE}
     asset = context.data_sources.add_pandas("tasa").add_dataframe_asset("deliveries")
     expectations = [
         gx.expectations.ExpectColumnValuesToBeBetween(column=c.column, max_value=c.limit, description=c.description)

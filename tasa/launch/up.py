@@ -35,7 +35,8 @@ def run_stack(settings: Settings, ports: Ports, say: Callable[[str], None]) -> N
     if own_mlflow:
         require_free_port(LOOPBACK, ports.mlflow, "--mlflow-port")
     environment = airflow_environment(settings, ports.airflow)
-    environment |= {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false", "TASA_MLFLOW__UI_URL": mlflow_url}
+    environment |= {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false", "MLFLOW_ENABLE_AI_GATEWAY": "false"}
+    environment["TASA_MLFLOW__UI_URL"] = mlflow_url
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, signal.default_int_handler)
 
@@ -61,9 +62,12 @@ def run_stack(settings: Settings, ports: Ports, say: Callable[[str], None]) -> N
         say(f"MLflow      {mlflow_url}")
         say(f"Embeddings  http://{LOOPBACK}:{ports.service}/docs  API key in {key}")
         say("Press Ctrl-C to stop.")
-        while True:
-            processes.require_alive()
-            time.sleep(1)
+        try:
+            while True:
+                processes.require_alive()
+                time.sleep(1)
+        finally:
+            say("Stopping…")
     say("Stopped.")
 
 

@@ -44,6 +44,7 @@ class Model(nn.Module, ABC):
 
     defaults: ClassVar[dict[str, Any]] = {}
     needs_steps: ClassVar[bool] = False  # whether the model is worthless if no trail made a batch
+    training_cores: ClassVar[int | None] = None  # the most that one of its steps can use
 
     def __init__(self, sizes: Sizes, options: Options) -> None:
         super().__init__()

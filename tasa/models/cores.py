@@ -1,9 +1,10 @@
-"""Sharing trails out among the CPU's cores."""
+"""Sharing work out among the CPU's cores."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 
 import numpy as np
 import torch
@@ -36,12 +37,20 @@ def each_trail(work: Callable[[Trails], Array], trails: Trails, width: int, devi
     if threads < 2:
         list(map(fill, groups))
         return results
-    try:
-        with ThreadPoolExecutor(threads, initializer=_use_cores, initargs=(cores // threads,)) as pool:
-            list(pool.map(fill, groups))
-    finally:
-        torch.set_num_threads(cores)  # the last figure that was set is what new threads start with
+    with using_cores(cores), ThreadPoolExecutor(threads, initializer=_use_cores, initargs=(cores // threads,)) as pool:
+        list(pool.map(fill, groups))
     return results
+
+
+@contextmanager
+def using_cores(count: int | None) -> Iterator[None]:
+    """At most this many. Afterwards the figure is as it was, for this thread and for those that start later."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(min(count or before, before))
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
 
 
 def _use_cores(count: int) -> None:

@@ -16,6 +16,7 @@ from tasa.store.embeddings import Embeddings, Publication
 from tasa.store.events import Events
 from tasa.store.home import Home
 from tasa.store.retry import outlasting_other_writers
+from tasa.wording import counted
 
 _ROLLBACK_DEPTH = 20
 
@@ -32,7 +33,8 @@ class EmbedSummary:
     @staticmethod
     def of(publication: Publication, message: str = "") -> EmbedSummary:
         as_of, statistics = clock.iso(publication.as_of), publication.statistics
-        message += f"Embedded {statistics['users']:,} users with version {publication.model_version}, as of {as_of}."
+        users = counted(statistics["users"], "user")
+        message += f"Embedded {users} with version {publication.model_version}, as of {as_of}."
         return EmbedSummary(True, message, publication.model_version, publication.space, as_of, statistics)
 
 

@@ -108,7 +108,7 @@ def _notes(found: Problems, *, refitted: bool) -> list[str]:
     if refitted:
         notes.append(
             "The champion was trained on the period of the test labels, so its settings were fitted again, "
-            f"from scratch, on the events before {clock.iso(found.first_test_time or 0)}."
+            f"from scratch, on the events before {clock.to_datetime(found.first_test_time or 0):%Y-%m-%d %H:%M} UTC."
         )
     if undated := [problem.task.name for problem in found.problems if problem.task.times is None]:
         notes.append(

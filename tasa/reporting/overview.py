@@ -30,7 +30,8 @@ def overview(settings: Settings, base: str, user: str = "") -> str:
             lifts.setdefault(task["task"], {})[evaluation["model_version"]] = task["lift"]
     embedded: Counter[str] = Counter()
     for run in reversed(state["drift"]):
-        embedded[run["as_of"][5:10]] += run["users"]
+        day = run["as_of"][5:10]
+        embedded[day] = max(embedded[day], run["users"])  # two runs of one day mostly embed the same users
     tracking = settings.mlflow.tracking_uri or ""
     return render(
         "overview.html",

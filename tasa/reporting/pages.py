@@ -4,7 +4,7 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from tasa.reporting.terminal import span
+from tasa.wording import span
 
 _TEMPLATES = Environment(loader=PackageLoader("tasa.reporting"), autoescape=True, undefined=StrictUndefined)
 _TEMPLATES.filters["f"] = format

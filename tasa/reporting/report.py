@@ -19,6 +19,7 @@ from tasa.reporting.pages import render
 from tasa.serving.edition import Edition
 from tasa.serving.segments import find_segments
 from tasa.store.files import replacing
+from tasa.wording import counted
 
 _SEGMENTS = 6
 _MAPPED_USERS = 1_200
@@ -55,7 +56,7 @@ def verdict(tasks: Sequence[Mapping[str, Any]]) -> tuple[str, str, str]:
     """Its tone, the answer, and the grounds. A task counts only if its whole interval is on one side of zero."""
     better, worse = sum(task["low"] > 0 for task in tasks), sum(task["high"] < 0 for task in tasks)
     mean = np.mean([task["lift"] for task in tasks])
-    grounds = f"They clearly improve {better} of {len(tasks)} task{'s' * (len(tasks) > 1)}"
+    grounds = f"They clearly improve {better} of {counted(len(tasks), 'task')}"
     grounds += f" and clearly harm {worse or 'none'}. The mean AUC lift is {mean:+.3f}."
     if better:
         return "good", "Yes." if better == len(tasks) else "Yes, for some tasks.", grounds

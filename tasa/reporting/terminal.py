@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from tasa.reporting.console import line, table
+from tasa.wording import counted, span
 
 if TYPE_CHECKING:
     from tasa.pipeline.embed import EmbedSummary
@@ -13,7 +14,7 @@ if TYPE_CHECKING:
 
 
 def ingested(summary: IngestSummary) -> None:
-    line(f"Read {summary.rows:,} rows from {summary.files:,} file{'s' * (summary.files != 1)}:")
+    line(f"Read {counted(summary.rows, 'row')} from {counted(summary.files, 'file')}:")
     counts = {"new events stored": summary.stored, "already held": summary.already_held}
     counts |= {f"left out: {reason}": count for reason, count in summary.rejected.items()}
     counts["left out: an erased user's"] = summary.forgotten
@@ -22,7 +23,7 @@ def ingested(summary: IngestSummary) -> None:
             line(f"{count:>12,}  {what}")
     if summary.rejected_rows_file:
         line(f"The rows left out are listed in {summary.rejected_rows_file}")
-    line(f"The store holds {summary.events:,} events of {summary.users:,} users.")
+    line(f"The store holds {counted(summary.events, 'event')} of {counted(summary.users, 'user')}.")
 
 
 def trained(summary: TrainSummary) -> None:
@@ -82,7 +83,7 @@ def status(report: dict[str, Any]) -> None:
     )
     champion, embeddings = report["champion"], report["embeddings"]
     if champion is None:
-        return line("There is no model yet. Run `tasa train`.")
+        return line(f"There is no model yet. Run `tasa {'train' if report['events'] else 'run'}`.")
     line(
         f"Champion: version {champion['version']} ({champion['model']}), space {champion['space']}. "
         + champion["reason"]
@@ -109,9 +110,3 @@ def status(report: dict[str, Any]) -> None:
             "Trending unknown activities: "
             + ", ".join(f"{row['activity']} ({row['users']:,} users)" for row in trending)
         )
-
-
-def span(hours: float | None, suffix: str = "") -> str | None:
-    if hours is None:
-        return None
-    return (f"{hours / 24:,.0f} days" if hours >= 48 else f"{max(hours, 0):.1f} hours") + suffix

@@ -74,7 +74,7 @@ class Edition:
     def require_space(self, space: str | None) -> None:
         if space is not None and space != self.published.space:
             raise SpaceChanged(
-                f"The vectors are now in the space {self.published.space}, not {space}. {self.published.reason} "
+                f"The vectors are now in the space {self.published.space}, not {space}. "
                 "Fit your model again on the new vectors, and pin the new space."
             )
 

@@ -99,6 +99,7 @@ class Embeddings:
     """The table as it stood when this object was made."""
 
     def __init__(self, home: Home) -> None:
+        self._home = home.root
         self._snapshot = Snapshot(home.embeddings, SCHEMA, row_group=1 << 13)
         self.publication = Publication.from_note(self._snapshot.note) if self._snapshot.note else None
         self.is_current = self._snapshot.is_current
@@ -107,7 +108,7 @@ class Embeddings:
     @property
     def published(self) -> Publication:
         if self.publication is None:
-            raise NothingPublished
+            raise NothingPublished(self._home)
         return self.publication
 
     def recent_runs(self, count: int) -> list[Publication]:

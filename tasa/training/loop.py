@@ -15,6 +15,7 @@ from torch import Tensor, nn
 
 from tasa.models.adam import Adam
 from tasa.models.base import Earlier, Model
+from tasa.models.cores import using_cores
 from tasa.models.options import Options, Sizes
 from tasa.models.trails import Corpus
 from tasa.training.device import best_device, mixed_precision, prepared_ahead
@@ -70,7 +71,8 @@ class Job:
             model = self.kind(self.sizes, options)
             model.prepare(self.corpus, self.earlier)
             model.to(best_device())
-            history = _descend(model, self.corpus, self.checkpoints, on_step, team)
+            with using_cores(model.training_cores):
+                history = _descend(model, self.corpus, self.checkpoints, on_step, team)
             torch.manual_seed(options.seed)
             model.eval()
             model.finish(self.corpus)

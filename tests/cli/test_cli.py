@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from importlib import metadata
 
 import polars as pl
 import pytest
@@ -83,3 +84,7 @@ def test_init_reads_only_as_far_as_it_takes_to_settle_the_dates(tmp_path, monkey
     assert "2024-01-02" in shown
     assert "may be day first" not in shown
     assert "of the first 24 rows" not in shown
+
+
+def test_it_tells_its_version(site):
+    assert site.tasa("--version").out == f"tasa {metadata.version('tasa')}\n"

@@ -76,7 +76,7 @@ def test_an_operators_first_day(site, log, page):
             children = psutil.Process(up.pid).children(recursive=True)
         finally:
             up.send_signal(signal.SIGINT)
-        assert (up.wait(60), up.stdout.read()) == (0, "Stopped.\n")
+        assert (up.wait(60), up.stdout.read()) == (0, "Stopping…\nStopped.\n")
     assert [p for p in psutil.wait_procs(children, 5)[1] if p.status() != psutil.STATUS_ZOMBIE] == []
     assert {path.parent.name for path in site.files_holding("person-")} == {"events", "embeddings"}
 
@@ -114,7 +114,10 @@ def use_the_embeddings_page(page, airflow, api):
     keep(page, "plugin")
     view.get_by_role("link", name="Evaluation report").click()
     expect(view.get_by_role("heading", name="Should we use these embeddings?")).to_be_visible()
-    assert "Great Expectations" in api.http.get("/tasa/data-docs/index.html").text
+    page.goto(f"{airflow}/tasa/data-docs/index.html")
+    page.get_by_role("row").filter(has_text="Every file passed").get_by_role("link").click()
+    expect(page.get_by_text("Each file can be read to its end")).to_be_visible()
+    keep(page, "data-docs")
     assert api.http.get("/tasa/data-docs/..%2F..%2Fgreat_expectations.yml").status_code == 404
 
 

@@ -1,0 +1,13 @@
+"""Numbers and lengths of time in words."""
+
+from __future__ import annotations
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def span(hours: float | None, suffix: str = "") -> str | None:
+    if hours is None:
+        return None
+    return (f"{hours / 24:,.0f} days" if hours >= 48 else f"{max(hours, 0):.1f} hours") + suffix
