@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import shutil
 from dataclasses import asdict, dataclass
+from importlib import metadata
 from pathlib import Path
 from typing import Any
 
@@ -16,13 +17,13 @@ from tasa.training.loop import History, Tensors
 
 
 class Attempt:
-    """Only a run with the same `inputs` may pick up the work; any other clears it. Used under the training lock."""
+    """Only a run of the same release and `inputs` may pick up the work; any other clears it. Used under the lock."""
 
     def __init__(self, folder: Path, inputs: dict[str, Any]) -> None:
         self._folder = folder
         self._note = folder / "attempt.json"
         self.checkpoint = CheckpointFile(folder / "checkpoint.safetensors")
-        self._inputs = inputs
+        self._inputs = inputs = {**inputs, "tasa": metadata.version("tasa")}
         note = read_json(self._note, {})
         self.run_id: str | None = note["run_id"] if note.get("inputs") == inputs else None
         self.champion: int | None = note.get("champion")
