@@ -4,7 +4,7 @@ name: tasa
 
 x-image: &image
   build: .
-  image: tasa:0.1.0
+  image: tasa:0.2.0
   init: true
   restart: unless-stopped
 

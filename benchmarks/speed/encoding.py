@@ -18,7 +18,7 @@ from tasa.store.events import Events
 from tasa.store.home import Home
 
 USERS = 500_000
-_SAMPLE = 50_000
+_SAMPLE = 200_000
 
 
 def peer(folder: Path, python: str) -> tuple[Measured, int]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
@@ -13,7 +12,7 @@ from tasa.clock import DAY, EARLIEST
 from tasa.errors import DamagedModel
 from tasa.models.idle import IdleCurves
 from tasa.models.options import Options
-from tasa.store.files import read_json, write_json
+from tasa.store.files import read_json, sha256_of, write_json
 
 _CARD, _CHECKSUMS = "model.json", "checksums.json"
 
@@ -62,4 +61,4 @@ class Card:
 
 def _checksums(folder: Path) -> dict[str, str]:
     files = (path for path in folder.glob("[!.]*") if path.name != _CHECKSUMS)
-    return {path.name: hashlib.sha256(path.read_bytes()).hexdigest() for path in files}
+    return {path.name: sha256_of(path) for path in files}

@@ -18,7 +18,7 @@ _MAX_THREADS = 8  # more would only queue for the interpreter
 
 def steps_at_once(device: torch.device) -> int:
     """For one call of an LSTM: what stays in a core's cache, or what keeps a GPU busy."""
-    return 8_192 if device.type == "cpu" else _GROUP_EVENTS
+    return 4_096 if device.type == "cpu" else _GROUP_EVENTS
 
 
 def each_trail(work: Callable[[Trails], Array], trails: Trails, width: int, device: torch.device) -> Array:

@@ -40,5 +40,6 @@ class Lstm(nn.Module):
         return self.fused.get_parameter("weight_ih_l0")[:, -1]
 
     def forward(self, inputs: Tensor, steps: Steps, state: State | None = None) -> tuple[Tensor, State]:
-        real = steps.real[..., None].to(inputs.dtype)
-        return self.fused(torch.cat([inputs * real, real], dim=2), state)
+        real = steps.real.T[..., None].to(inputs.dtype)
+        by_step = torch.cat([inputs.transpose(0, 1), real], dim=2).mul_(real)  # laid out as the kernel reads it
+        return self.fused(by_step.transpose(0, 1), state)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import json
 import os
 import uuid
@@ -36,6 +37,11 @@ def write_json(path: Path, content: Any) -> None:
 
 def read_json(path: Path, default: Any) -> Any:
     return json.loads(path.read_bytes()) if path.exists() else default
+
+
+def sha256_of(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def write_private(path: Path, text: str) -> None:

@@ -9,7 +9,7 @@ from typing import Any
 
 from tasa.config import DateOrder
 from tasa.store.events import EventsState
-from tasa.store.files import read_json, write_json
+from tasa.store.files import read_json, sha256_of, write_json
 from tasa.store.home import Home
 from tasa.store.locations import is_remote
 
@@ -45,6 +45,5 @@ class SourceMemory:
             return f"{stat.as_info()['ETag']}-{stat.st_size}"  # S3 has hashed it already
         stamp = hashlib.sha256(repr((path, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)).encode()).hexdigest()
         if stamp not in self.digests:
-            with path.open("rb") as file:
-                self.digests[stamp] = hashlib.file_digest(file, "sha256").hexdigest()
+            self.digests[stamp] = sha256_of(path)
         return self.digests[stamp]

@@ -60,13 +60,14 @@ def read_shard(db: Database, vocabulary: Vocabulary, selection: Selection, shard
     vocabulary.attach(db)
     rows = db.table("trails", **selection.bind(db), first_bucket=shard.start, end_bucket=shard.stop)
     users = rows["user_id"]
-    starts = np.flatnonzero(np.concatenate([[True], pc.not_equal(users[1:], users[:-1]).to_numpy()])[: len(rows)])
+    is_first = np.concatenate([[True], pc.not_equal(users[1:], users[:-1]).to_numpy()])[: len(rows)]
     category = np.empty((len(rows), vocabulary.sizes.category_columns), np.int32)
     for column in range(category.shape[1]):
         category[:, column] = rows[f"category_{column + 1}"].to_numpy()
     activity, time, value = (rows[name].to_numpy() for name in ("activity", "time", "value"))
-    trails = Trails(np.append(starts, len(rows)), activity, time, category, value)
-    return UserTrails(users.take(starts).combine_chunks(), rows["bucket"].to_numpy()[starts], trails)
+    trails = Trails(np.append(np.flatnonzero(is_first), len(rows)), activity, time, category, value)
+    firsts = rows.select(["user_id", "bucket"]).filter(is_first)
+    return UserTrails(firsts["user_id"].combine_chunks(), firsts["bucket"].to_numpy(), trails)
 
 
 def read_trails(db: Database, vocabulary: Vocabulary, selection: Selection) -> Iterator[UserTrails]:
