@@ -87,7 +87,7 @@ def _influence(champion: Embedder) -> dict[str, Any]:
 
 def _coverage(edition: Edition, champion: Embedder) -> dict[str, Any]:
     until = edition.published.as_of
-    with edition.events() as db:
+    with edition.home.scratch() as scratch, edition.events(scratch) as db:
         champion.vocabulary.attach(db)
         limits = {"last_batch": 2**62, "until": until, "min_users": champion.card.recipe.min_users}
         ever, lately = (

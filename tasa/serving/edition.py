@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from datetime import date
 from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -79,8 +80,9 @@ class Edition:
             )
 
     @contextmanager
-    def events(self) -> Iterator[Database]:
-        with Database() as db:
+    def events(self, spill: Path | None = None) -> Iterator[Database]:
+        """A reader may have no right to write, and so no `spill`. It must then take the events a shard at a time."""
+        with Database(spill) as db:
             Events(self.home).attach(db)
             yield db
 

@@ -15,6 +15,7 @@ from tasa.serving.edition import Edition
 from tasa.serving.neighbours import unit
 from tasa.store.events import BUCKETS
 from tasa.store.models import model_folder
+from tasa.trails.build import SHARD_EVENTS, Selection, sample_shard
 from tasa.trails.vocabulary import Vocabulary
 
 MAX_SEGMENTS = 1_000
@@ -31,12 +32,15 @@ class Segments:
 
 
 def find_segments(edition: Edition, count: int) -> Segments:
-    """The centres and the descriptions come from a sample of at most about 100,000 users; everyone is assigned."""
+    """The centres and the descriptions come from a sample of at most about 100,000 users; everyone is assigned.
+
+    Where trails are long, the descriptions rest on as many of the sample as one shard holds.
+    """
     if not 1 <= count <= MAX_SEGMENTS:
         raise TasaError(f"Ask for between 1 and {MAX_SEGMENTS:,} segments.")
     end_bucket = -(-BUCKETS * _SAMPLE // max(edition.table.count(), _SAMPLE))
     sampled = [
-        pl.DataFrame({"user_id": part.users, "point": unit(part.blocks)}).filter(keep)
+        pl.DataFrame({"user_id": part.users, "bucket": part.buckets, "point": unit(part.blocks)}).filter(keep)
         for part in edition.table.scan()
         if (keep := (part.buckets < end_bucket) & ~np.isnan(part.blocks[:, 0])).any()
     ]
@@ -75,7 +79,8 @@ def _describe(edition: Edition, sample: pl.DataFrame, end_bucket: int) -> pl.Dat
     folder = model_folder(edition.home, edition.published.model_version)
     with edition.events() as db:
         Vocabulary.load(folder).attach(db)
-        db.view("members", sample.select("user_id", "segment").to_arrow())
+        end_bucket = min(end_bucket, sample_shard(db, Selection(until=edition.published.as_of), SHARD_EVENTS).stop)
+        db.view("members", sample.filter(pl.col("bucket") < end_bucket).select("user_id", "segment").to_arrow())
         limits = {"min_users": Card.load(folder).recipe.min_users, "size": _ACTIVITIES}
         return pl.DataFrame(
             db.table("segment_activities", until=edition.published.as_of, end_bucket=end_bucket, **limits)
