@@ -42,10 +42,11 @@ def in_process(embed: Callable[[pl.DataFrame, int], pl.DataFrame], events: Path,
     return {FIT: seconds}
 
 
-def product(model: str, events: Path, out: Path, seed: int) -> Seconds:
+def product(model: str, events: Path, out: Path, seed: int, **settings: str) -> Seconds:
     """What a user gets from the command line. Its `train` step builds the trails, fits, embeds and publishes."""
     tasa = Path(sys.executable).with_name("tasa")
-    run = partial(output_of, folder=out.parent, TASA_HOME=str(out.parent / "home"), TASA_MODEL__SEED=str(seed))
+    settings |= {"TASA_HOME": str(out.parent / "home"), "TASA_MODEL__SEED": str(seed)}
+    run = partial(output_of, folder=out.parent, **settings)
     started = time.perf_counter()
     steps = json.loads(run(tasa, "run", events, "--model", model, "--json"))["seconds"]
     whole = time.perf_counter() - started

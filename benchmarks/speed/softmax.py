@@ -6,21 +6,20 @@ python -m benchmarks.speed.softmax SCORER SET_FOLDER...
 from __future__ import annotations
 
 import sys
+from functools import partial
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from statistics import fmean
 
-from benchmarks.speed.measure import command, tasa
+from benchmarks.quality.methods import product
+from benchmarks.quality.results import Results
 
-
-def auc(loss: str, folder: Path, scorer: str) -> float:
-    with TemporaryDirectory() as scratch:
-        home, out = Path(scratch, "home"), Path(scratch, "vectors.parquet")
-        tasa(home, "run", folder / "events.parquet", "--model", "tasa", TASA_MODEL__LOSS=loss)
-        tasa(home, "export", "embeddings", out)
-        return float(command(sys.executable, scorer, out, folder).result.split()[-1])
-
+_SEEDS = 4  # one seed alone moves the AUC by more than the difference that is looked for
 
 if __name__ == "__main__":
-    for folder in map(Path, sys.argv[2:]):
-        sampled, exact = (auc(loss, folder, sys.argv[1]) for loss in ("sampled", "exact"))
-        print(f"{folder.name}: sampled {sampled:.4f}, exact {exact:.4f}", flush=True)
+    scorer, *folders = (Path(argument).absolute() for argument in sys.argv[1:])
+    results = Results(scorer, None)
+    for folder in folders:
+        for loss in ("sampled", "exact"):
+            method = partial(product, "tasa", TASA_MODEL__LOSS=loss)
+            aucs = [results.get(loss, method, folder, seed).auc for seed in range(_SEEDS)]
+            print(f"{folder.name}, {loss}: {fmean(aucs):.4f} ({min(aucs):.4f} to {max(aucs):.4f})", flush=True)
