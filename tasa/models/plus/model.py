@@ -46,7 +46,7 @@ class TasaPlus(Model):
         "patience": 5,
         "max_steps": 5000,
     }
-    training_cores = 1  # a second gains nothing, and on a busy machine each would keep waiting for the other
+    training_cores = 1  # a second gains little, and on a busy machine each would keep waiting for the other
     rhythm_share: ClassVar[float] = 1 / 3
     order_share: ClassVar[float] = 1 / 10
 
