@@ -34,7 +34,7 @@ class Requests:
 
 
 def write_inputs(log: pl.DataFrame, copies: int) -> tuple[str, Requests]:
-    """CSV files in the current folder. Each copy has new users, later hours, and a different tenth left out."""
+    """CSV files in the current folder. Each copy has new users, later times, and a different tenth left out."""
     events = pl.concat(
         log.sample(fraction=0.9 if copy else 1, seed=copy).with_columns(
             pl.format(f"{copy}-{{}}", "user_id").alias("user_id"), pl.col("timestamp") + pl.duration(minutes=copy)

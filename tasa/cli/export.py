@@ -1,7 +1,7 @@
 """The commands that write a file."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Argument
 
@@ -9,9 +9,6 @@ from tasa.cli.options import AsOf, Flags, Json, Out, Space, UsersFile, Wide
 from tasa.config import FileFormat, Settings, validated
 from tasa.reporting import console
 from tasa.wording import counted
-
-if TYPE_CHECKING:
-    pass
 
 
 def join(

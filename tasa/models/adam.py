@@ -1,7 +1,7 @@
 """Adam that touches only the rows of the activity tables that a batch used.
 
-It calls PyTorch's fused kernel directly. `SparseAdam` takes four times as long, and the optimiser classes import
-PyTorch's compiler, which costs more than training on a small log does.
+It calls PyTorch's fused kernel directly. `SparseAdam` is slower, and the optimiser classes import
+PyTorch's compiler, which slows the start of every training.
 """
 
 from __future__ import annotations

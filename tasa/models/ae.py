@@ -26,9 +26,8 @@ class Ae(Autoencoder):
         self.expand = nn.Linear(options.dimensions, options.max_events * options.dimensions)
 
     def embedding(self, steps: Steps) -> Tensor:
-        slots = (self.activities(steps.activity) * steps.real[..., None])[:, :-1].flatten(
-            1
-        )  # the end token takes no slot
+        inputs = self.activities(steps.activity) * steps.real[..., None]
+        slots = inputs[:, :-1].flatten(1)  # the end token takes no slot
         return torch.tanh(functional.linear(slots, self.squeeze.weight[:, -slots.shape[1] :], self.squeeze.bias))
 
     def loss(self, batch: Batch) -> Tensor:

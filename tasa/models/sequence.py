@@ -46,7 +46,7 @@ class SequenceAutoencoder(Autoencoder):
     def reconstruction_loss(self, batch: Batch, state: State) -> Tensor:
         """Equations 10 to 13."""
         outputs, _ = self.decoder(self.inputs(batch.decoder), batch.decoder, state)
-        real = batch.decoder.real.flatten().nonzero()[:, 0]  # a mask would take five times as long
+        real = batch.decoder.real.flatten().nonzero()[:, 0]  # indexing by a mask is slower
         return self.softmax.loss(outputs.flatten(0, 1).index_select(0, real), batch.target.flatten()[real])
 
     @torch.inference_mode()

@@ -27,6 +27,7 @@ from tasa.store.files import write_json
 from tasa.store.home import Home
 from tasa.store.retry import outlasting_other_writers
 from tasa.training.fitting import fit_embedder, gather
+from tasa.wording import to_the_minute
 
 
 @dataclass(frozen=True)
@@ -108,7 +109,7 @@ def _notes(found: Problems, *, refitted: bool) -> list[str]:
     if refitted:
         notes.append(
             "The champion was trained on the period of the test labels, so its settings were fitted again, "
-            f"from scratch, on the events before {clock.to_datetime(found.first_test_time or 0):%Y-%m-%d %H:%M} UTC."
+            f"from scratch, on the events before {to_the_minute(clock.iso(found.first_test_time or 0))}."
         )
     if undated := [problem.task.name for problem in found.problems if problem.task.times is None]:
         notes.append(

@@ -6,14 +6,11 @@ import json
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from rich import box
 from rich.console import Console
 from rich.table import Column, Table
-
-if TYPE_CHECKING:
-    pass
 
 _console = Console(markup=False, highlight=False, emoji=False)
 if not _console.is_terminal:

@@ -4,12 +4,12 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from tasa.wording import span
+from tasa.wording import span, to_the_minute
 
 _TEMPLATES = Environment(loader=PackageLoader("tasa.reporting"), autoescape=True, undefined=StrictUndefined)
 _TEMPLATES.filters["f"] = format
 _TEMPLATES.globals["span"] = span
-_TEMPLATES.filters["when"] = lambda iso: f"{iso[:10]} {iso[11:16]} UTC"
+_TEMPLATES.filters["when"] = to_the_minute
 
 
 def render(template: str, **values: Any) -> str:

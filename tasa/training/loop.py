@@ -90,14 +90,14 @@ def _descend(
     model: Model, corpus: Corpus, checkpoints: Checkpoints | None, on_step: Callable[[History], None], team: Team
 ) -> History:
     options, device = model.options, model.device
-    optimiser = _Optimiser(model)
+    optimiser = Adam([weight for weight in model.parameters() if weight.requires_grad], options.learning_rate)
     history, best = History(), _copy(model.state_dict())
     if checkpoints and (saved := checkpoints.load()):
         tensors, history = saved
         log.info("Resuming after epoch %d", len(history.train_loss))
         model.load_state_dict(_under("model", tensors))
-        for name, tensor in _under("adam", tensors).items():
-            optimiser.state()[name].copy_(tensor)
+        for name, tensor in optimiser.state().items():
+            tensor.copy_(tensors[f"adam/{name}"])
         best = _under("best", tensors)
     objective = team.objective(model)
 
@@ -112,7 +112,7 @@ def _descend(
         while team.all((batch := None if history.is_spent(options) else next(batches, None)) is not None):
             with mixed_precision(device):
                 loss = objective(batch)
-            losses.append(optimiser.step(loss))
+            losses.append(_step(optimiser, loss))
             history.steps += 1
             history.seconds = time.monotonic() - started
             history.epochs_done = epoch + min(1, len(losses) * epoch / max(1, history.steps - len(losses)))
@@ -147,21 +147,12 @@ def _held_out_loss(model: Model, corpus: Corpus) -> float:
     return float(np.mean(losses)) if losses else math.nan
 
 
-class _Optimiser:
-    def __init__(self, model: Model) -> None:
-        sparse = [module.weight for module in model.modules() if isinstance(module, nn.Embedding) and module.sparse]
-        self._dense = [weight for weight in model.parameters() if not any(weight is table for table in sparse)]
-        self._parts = [Adam(weights, model.options.learning_rate) for weights in (self._dense, sparse) if weights]
-
-    def step(self, loss: Tensor) -> Tensor:
-        loss.backward()
-        nn.utils.clip_grad_norm_(self._dense, _MAX_GRADIENT_NORM)
-        for part in self._parts:
-            part.step()
-        return loss.detach()
-
-    def state(self) -> Tensors:
-        return {f"{index}/{name}": one for index, part in enumerate(self._parts) for name, one in part.state().items()}
+def _step(optimiser: Adam, loss: Tensor) -> Tensor:
+    loss.backward()
+    dense = [weight for weight in optimiser.weights if weight.grad is not None and not weight.grad.is_sparse]
+    nn.utils.clip_grad_norm_(dense, _MAX_GRADIENT_NORM)
+    optimiser.step()
+    return loss.detach()
 
 
 def _copy(tensors: Tensors) -> Tensors:
