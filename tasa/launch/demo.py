@@ -14,7 +14,7 @@ import polars as pl
 from tasa.config import Settings
 from tasa.errors import TasaError
 from tasa.launch.local_airflow import AIRFLOW, airflow_environment
-from tasa.launch.processes import Processes
+from tasa.launch.processes import Processes, interrupt_on_termination
 from tasa.loading import load_settings
 from tasa.pipeline.status import status
 from tasa.progress import progress
@@ -80,6 +80,7 @@ def run_demo(settings: Settings, say: Callable[[str], None]) -> tuple[Path, dict
 
     deliver("history", last_day=False)
     demographics.write_parquet(root / "data" / "demographics.parquet")
+    interrupt_on_termination()
     with Processes(home.root / "logs", airflow_environment(settings)) as processes:
         with progress("Setting up Airflow"):
             processes.run("airflow-migrate", [*AIRFLOW, "db", "migrate"])

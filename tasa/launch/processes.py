@@ -12,6 +12,8 @@ from contextlib import suppress
 from http.client import HTTPConnection, HTTPException
 from pathlib import Path
 
+import psutil
+
 from tasa.errors import TasaError
 
 LOOPBACK = "127.0.0.1"
@@ -24,6 +26,12 @@ def require_free_port(host: str, port: int, option: str) -> None:
         socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET).close()
     except OSError as error:
         raise TasaError(f"Cannot listen on {host}:{port} ({error.strerror}). Choose another with {option}.") from None
+
+
+def interrupt_on_termination() -> None:
+    """Treat `kill` and a closed terminal as Ctrl-C, so that the children are ended too."""
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, signal.default_int_handler)
 
 
 def fetch(port: int, path: str) -> bytes | None:
@@ -50,17 +58,29 @@ class Processes:
         return self
 
     def __exit__(self, *error: object) -> None:
-        self._signal(signal.SIGTERM)
-        deadline = time.monotonic() + _STOP_SECONDS
+        """The children get time to shut down. Airflow's tasks leave their groups and ignore SIGTERM, so get none."""
+        groups = {child.pid for child in self._children.values()}
+        started = self._alive([])
         try:
+            for process in started:
+                with suppress(ProcessLookupError, PermissionError):
+                    os.kill(process.pid, signal.SIGTERM if os.getpgid(process.pid) in groups else signal.SIGKILL)
+            deadline = time.monotonic() + _STOP_SECONDS
             for child in self._children.values():
                 with suppress(subprocess.TimeoutExpired):
                     child.wait(max(0, deadline - time.monotonic()))
         finally:
-            self._signal(signal.SIGKILL)
+            deadline = time.monotonic() + _STOP_SECONDS
+            while started := self._alive(started):
+                if time.monotonic() > deadline:
+                    raise TasaError(f"These processes did not stop: {', '.join(str(p.pid) for p in started)}")
+                for process in started:
+                    with suppress(psutil.Error):
+                        process.kill()
+                time.sleep(0.05)
 
     def start(self, name: str, command: Sequence[str]) -> None:
-        """Each leads a process group of its own, so that its workers can be ended with it."""
+        """Each leads a session of its own, so that its workers can be ended with it."""
         with self.log(name).open("ab") as log:
             self._children[name] = subprocess.Popen(
                 command, env=self._environment, stdin=subprocess.DEVNULL, stdout=log, stderr=log, start_new_session=True
@@ -88,7 +108,17 @@ class Processes:
     def log(self, name: str) -> Path:
         return self._logs / f"{name}.log"
 
-    def _signal(self, number: int) -> None:
-        for child in self._children.values():
-            with suppress(ProcessLookupError, PermissionError):
-                os.killpg(child.pid, number)
+    def _alive(self, known: list[psutil.Process]) -> list[psutil.Process]:
+        """Of `known`, the members of the children's sessions (orphans too) and their descendants, those that run."""
+        sessions, found = {child.pid for child in self._children.values()}, set()
+        for process in psutil.process_iter():
+            with suppress(OSError, psutil.Error):
+                if process in known or (process.pid and os.getsid(process.pid) in sessions):
+                    found |= {p for p in (process, *process.children(True)) if _runs(p)}
+        return list(found)
+
+
+def _runs(process: psutil.Process) -> bool:
+    with suppress(psutil.Error):
+        return process.status() != psutil.STATUS_ZOMBIE
+    return False

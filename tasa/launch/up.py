@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import signal
 import sys
 import time
 from collections.abc import Callable
@@ -12,7 +11,7 @@ from dataclasses import dataclass
 
 from tasa.config import Settings
 from tasa.launch.local_airflow import AIRFLOW, USER, airflow_environment, password
-from tasa.launch.processes import LOOPBACK, Processes, fetch, require_free_port
+from tasa.launch.processes import LOOPBACK, Processes, fetch, interrupt_on_termination, require_free_port
 from tasa.store.home import Home
 
 
@@ -37,8 +36,7 @@ def run_stack(settings: Settings, ports: Ports, say: Callable[[str], None]) -> N
     environment = airflow_environment(settings, ports.airflow)
     environment |= {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false", "MLFLOW_ENABLE_AI_GATEWAY": "false"}
     environment["TASA_MLFLOW__UI_URL"] = mlflow_url
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        signal.signal(number, signal.default_int_handler)
+    interrupt_on_termination()
 
     say("Starting Airflow, MLflow and the embedding service…")
     with suppress(KeyboardInterrupt), Processes(home.root / "logs", environment) as processes:
