@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 import yaml
 from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict, SettingsError
 
-from tasa.config import Settings, merged, validated
+from tasa.config import Settings, Source, merged, validated
 from tasa.errors import TasaError
 
 
@@ -59,6 +59,24 @@ def load_settings(config: Path | None = None, home: Path | None = None) -> Setti
         values["home"] = str(find_home(home))
     values["file"] = path and str(path)
     return validated(Settings, values, str(path or "The settings"), path.parent if path else Path())
+
+
+def sources_in_use(settings: Settings) -> dict[str, Source]:
+    """Each source that is configured or stored, as ingest reads it: its settings over its remembered flags."""
+    from tasa.store.events import Events
+    from tasa.store.home import Home
+    from tasa.store.sources import SourceMemory
+
+    home = Home(settings.home)
+    state, sources = Events(home).state, {}
+    for name in sorted({*settings.sources, *state.sources}):
+        configured = settings.sources[name].model_dump(exclude_unset=True) if name in settings.sources else {}
+        sources[name] = validated(Source, SourceMemory.load(home, name, state).settings | configured, name)
+    return sources
+
+
+def user_columns(settings: Settings) -> list[str]:
+    return [source.user_column for source in sources_in_use(settings).values()]
 
 
 def _spell_out_model(values: dict[str, Any]) -> dict[str, Any]:

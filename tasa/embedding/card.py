@@ -9,12 +9,19 @@ from typing import Any
 from pydantic import TypeAdapter, ValidationError
 
 from tasa.clock import DAY, EARLIEST
+from tasa.config import Settings
 from tasa.errors import DamagedModel
+from tasa.loading import sources_in_use
 from tasa.models.idle import IdleCurves
 from tasa.models.options import Options
 from tasa.store.files import read_json, sha256_of, write_json
 
 _CARD, _CHECKSUMS = "model.json", "checksums.json"
+
+
+def stripping(settings: Settings) -> dict[str, bool]:
+    """For each source, whether ingest strips its events of personal data."""
+    return {name: source.strip_personal_data for name, source in sources_in_use(settings).items()}
 
 
 @dataclass(frozen=True)
@@ -28,6 +35,7 @@ class Recipe:
     window_days: float | None
     until: int
     min_events: int = 1
+    stripped: dict[str, bool] = field(default_factory=dict)  # by source; empty in the models of 0.2.0 and before
 
     @property
     def since(self) -> int:
@@ -41,6 +49,7 @@ class Card:
     space: str  # vectors of two models can stand in for each other if this is the same
     history: dict[str, Any] = field(default_factory=dict)  # the losses of each epoch
     run_id: str = ""  # in MLflow
+    tie_breakers: list[str] = field(default_factory=list)  # the attributes that its events had: they order ties in time
 
     def save(self, folder: Path) -> None:
         """The card is written last, with checksums of all that lies beside it."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +15,7 @@ from tasa.models import model_class
 from tasa.models.base import ActivityTable, Model
 from tasa.models.cores import each_trail
 from tasa.models.trails import Array, Trails
+from tasa.store.events import CATEGORIES
 from tasa.trails.vocabulary import Vocabulary
 from tasa.training.device import best_device, full_precision
 
@@ -30,6 +32,12 @@ class Embedder:
     @property
     def stored_dimensions(self) -> int:
         return self.card.recipe.options.dimensions - len(self.card.idle.columns)
+
+    @cached_property
+    def attributes(self) -> list[str]:
+        """The category and value columns that the vectors depend on."""
+        slots = set(self.vocabulary.categories["slot"].to_pylist()) if self.model.reads_categories() else set()
+        return [CATEGORIES[slot - 1] for slot in sorted(slots)] + ["value"] * self.model.reads_values()
 
     def encode(self, trails: Trails) -> Array:
         """Stored blocks, with NaN rows where the model can say nothing."""

@@ -9,7 +9,7 @@ from tasa import clock
 from tasa.cluster.local import open_cluster
 from tasa.config import Settings
 from tasa.db import Database
-from tasa.embedding.card import Card, Recipe
+from tasa.embedding.card import Card, Recipe, stripping
 from tasa.embedding.cut_off import cut_off
 from tasa.embedding.embedder import Embedder
 from tasa.embedding.versions import load_embedder
@@ -49,8 +49,8 @@ def recipe_for(settings: Settings, until: int, published: Publication | None = N
     name = settings.model.name or (published.model_name if published else DEFAULT_MODEL)
     size = {"dimensions": published.dimensions} if published and published.model_name == name else {}
     options = settings.model.options({**model_class(name).defaults, **size})
-    vocabulary, window = settings.vocabulary, settings.training.window_days
-    return Recipe(name, options, vocabulary.size, vocabulary.min_users, window, until, vocabulary.min_events)
+    vocabulary, window, stripped = settings.vocabulary, settings.training.window_days, stripping(settings)
+    return Recipe(name, options, vocabulary.size, vocabulary.min_users, window, until, vocabulary.min_events, stripped)
 
 
 @outlasting_other_writers

@@ -18,12 +18,21 @@ def user_ids(values: Iterable[object] | str | int) -> list[str | None]:
     if not isinstance(values, pl.Series):
         single = isinstance(values, str) or not isinstance(values, Iterable)
         texts = [_spelled(value) for value in ([values] if single else values)]  # type: ignore[union-attr]
-        if not _NEEDS_READING.search("".join(filter(None, texts))):
+        if not _NEEDS_READING.search(valid_text("".join(filter(None, texts)))):
             return texts
         values = pl.Series("user_id", texts, pl.String)
     if values.dtype in (pl.String, pl.Categorical, pl.Enum):
         values = values.cast(pl.String).str.strip_chars()
     return parse_ids(values, "The request").to_list()
+
+
+def valid_text(text: str) -> str:
+    """JSON escapes and command lines can carry lone surrogates, which no table can hold."""
+    try:
+        text.encode()
+    except UnicodeEncodeError:
+        raise TasaError("The request holds text that is not valid Unicode.") from None
+    return text
 
 
 def _spelled(value: object) -> str | None:

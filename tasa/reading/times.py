@@ -12,6 +12,7 @@ from tasa.clock import DAY, SECOND
 from tasa.config import DateOrder, FileFormat
 from tasa.errors import BadFile, TasaError
 from tasa.reading.ids import as_text
+from tasa.reading.passed_ids import valid_text
 from tasa.reading.spelled_times import take_apart
 
 _OLDEST = -2_208_988_800 * SECOND  # 1900: anything earlier is a placeholder
@@ -131,7 +132,9 @@ class TimeReader:
 def parse_instant(value: str | date, what: str, timezone: str = "UTC") -> int:
     """A single time, typed as an option or passed by a program."""
     reader = TimeReader(FileFormat(timezone=timezone))
-    instant = reader.parse(pl.Series([value.isoformat() if isinstance(value, date) else str(value).strip()]))[0]
+    instant = reader.parse(
+        pl.Series([value.isoformat() if isinstance(value, date) else valid_text(str(value)).strip()])
+    )[0]
     if instant is None or reader.ambiguous:
         raise TasaError(f"{what}: write {value!r} as 2024-03-13 or 2024-03-13T09:30:00Z.")
     return instant

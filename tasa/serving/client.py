@@ -18,7 +18,7 @@ from tasa.embedding.passed_in import embed_events
 from tasa.errors import NotFound, TasaError
 from tasa.events.hashes import buckets_of
 from tasa.loading import load_settings
-from tasa.reading.passed_ids import user_ids
+from tasa.reading.passed_ids import user_ids, valid_text
 from tasa.reading.small import read_times
 from tasa.reading.table import Table
 from tasa.serving.edition import Edition
@@ -90,10 +90,8 @@ class Client:
         """Vectors for events that are passed in, which are not stored: one row for each user, or one in all."""
         edition = self.edition()
         until = edition.published.as_of if as_of is None else edition.past_instant(as_of)
-        sources = self.settings.sources.values()
-        strip = not sources or any(source.strip_personal_data for source in sources)
         users, vectors = embed_events(
-            edition.embedder, to_polars(events), until, cut=as_of is not None, strip_personal_data=strip
+            edition.embedder, to_polars(events), until, cut=as_of is not None, stripped=edition.stripped
         )
         answer = vectors.frame(users, edition.published.model_version, wide=wide)
         return answer.to_pandas() if is_pandas(events) else answer
@@ -109,7 +107,7 @@ class Client:
         names, vectors, index = self.edition().activities
         if k < 1:
             raise TasaError("Ask for at least one activity.")
-        if (row := names.index_of(str(activity))) is None:
+        if (row := names.index_of(valid_text(str(activity)))) is None:
             raise NotFound("This activity is not in the champion's vocabulary.")
         rows, similarities = index.search(vectors[row], k + 1)
         return pl.DataFrame({"activity": names[rows], "similarity": similarities}).filter(rows != row).head(k)
@@ -126,8 +124,10 @@ class Client:
         return found[1]
 
     @outlasting_other_writers
-    def trail(self, user: str | int, limit: int = 100) -> pl.DataFrame:
-        """A user's newest stored events, newest first."""
+    def trail(self, user: str | int, limit: int | None = None) -> pl.DataFrame:
+        """A user's stored events, or the newest `limit` of them, newest first, in the columns that `embed` takes."""
+        if limit is not None and limit < 0:
+            raise TasaError("The limit cannot be negative.")
         with self.edition().events() as db:
             ids = pl.Series(user_ids(user), dtype=pl.String)
             return pl.DataFrame(db.table("user_trail", user=ids[0], bucket=int(buckets_of(ids)[0]), size=limit))

@@ -16,6 +16,7 @@ import pyarrow as pa
 from tasa import clock
 from tasa.config import Settings
 from tasa.db import Database
+from tasa.embedding.card import stripping
 from tasa.embedding.point_in_time import vectors_at
 from tasa.embedding.vectors import Vectors
 from tasa.embedding.versions import ModelVersion
@@ -53,6 +54,11 @@ class Edition:
     @property
     def embedder(self) -> Embedder:
         return self._model.embedder
+
+    @cached_property
+    def stripped(self) -> dict[str, bool]:
+        """Which sources the settings strip of personal data."""
+        return stripping(self.settings)
 
     @cached_property
     def activities(self) -> tuple[pl.Series, Array, Neighbours]:

@@ -8,6 +8,7 @@ from typing import Any
 import polars as pl
 
 from tasa.errors import TasaError
+from tasa.reading.passed_ids import valid_text
 
 Frame = Any
 
@@ -45,4 +46,6 @@ def append_columns(frame: Frame, columns: pl.DataFrame) -> Frame:
 
 def _texts(name: str, values: Any) -> pl.Series:
     """Values of mixed types, as a CSV would hold them."""
-    return pl.Series(name, [None if value is None else str(value) for value in values], pl.String)
+    return pl.Series(
+        valid_text(name), [None if value is None else valid_text(str(value)) for value in values], pl.String
+    )

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import uuid
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from tasa import clock
@@ -30,6 +30,7 @@ class Material:
     vocabulary: Vocabulary
     corpus: Corpus
     cluster: Cluster = LOCAL
+    attributes: list[str] = field(default_factory=list)  # the optional columns that some event has
 
 
 def gather(db: Database, recipe: Recipe, folder: Path, cluster: Cluster = LOCAL) -> Material:
@@ -44,7 +45,8 @@ def gather(db: Database, recipe: Recipe, folder: Path, cluster: Cluster = LOCAL)
             f"{recipe.min_users} or more users{often}. Add events, or lower `vocabulary.min_users`."
         )
     corpus = build_corpus(db, vocabulary, Selection(recipe.since, recipe.until), folder / uuid.uuid4().hex, cluster)
-    return Material(vocabulary, corpus, cluster)
+    attributes = [name for name, filled in db.row("filled_attributes", **period).items() if filled]
+    return Material(vocabulary, corpus, cluster, attributes)
 
 
 def fit_embedder(
@@ -71,4 +73,7 @@ def fit_embedder(
         for name in ("train_loss", "held_out_loss")
     }
     space = f"{recipe.name}-{options.dimensions}-{uuid.uuid4().hex[:8]}"
-    return Embedder(Card(recipe, model.idle_curves(), space, {**losses, "steps": history.steps}), vocabulary, model)
+    card = Card(
+        recipe, model.idle_curves(), space, {**losses, "steps": history.steps}, tie_breakers=material.attributes
+    )
+    return Embedder(card, vocabulary, model)

@@ -9,6 +9,7 @@ from mlflow.pyfunc.model import PythonModel, PythonModelContext
 
 from tasa.embedding.embedder import Embedder
 from tasa.embedding.passed_in import embed_events
+from tasa.errors import TasaError
 from tasa.reading.times import parse_instant
 
 
@@ -22,6 +23,8 @@ class EmbedEvents(PythonModel):
         """Takes a pandas frame with the columns of `tasa export events`, and optionally `as_of`, one time for all."""
         events = pl.DataFrame(model_input)
         cut = "as_of" in events.columns
+        if cut and events["as_of"].n_unique() != 1:
+            raise TasaError("`as_of` must hold one time for all events.")
         as_of = parse_instant(events["as_of"][0], "as_of") if cut else self.embedder.card.recipe.until
         users, vectors = embed_events(self.embedder, events, as_of, cut=cut)
         return vectors.frame(users, None).drop("model_version").to_pandas()
