@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import json
+from functools import partial
 from typing import Any
 
 import orjson
@@ -17,6 +19,7 @@ from tasa.serving.edition import Edition
 from tasa.store.embeddings import Publication
 
 _STATUS = {NothingPublished: 503, DamagedModel: 503, SpaceChanged: 409, NotFound: 404}
+_dumps = partial(orjson.dumps, option=orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_UTC_Z)
 
 
 def current_rows(edition: Edition, users: list[Any]) -> list[dict[str, Any]]:
@@ -56,7 +59,10 @@ def about(published: Publication) -> dict[str, Any]:
 
 
 def as_json(content: dict[str, Any], status: int = 200) -> Response:
-    body = orjson.dumps(content, option=orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_UTC_Z)
+    try:
+        body = _dumps(content)
+    except orjson.JSONEncodeError:  # what was sent and is echoed may have huge integers, surrogates or deep nesting
+        body = json.dumps(content, default=lambda value: orjson.loads(_dumps(value))).encode()
     return Response(body, status, media_type="application/json")
 
 

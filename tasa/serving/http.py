@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Sized
+from collections.abc import AsyncIterator, Callable, Coroutine, Sized
 from contextlib import asynccontextmanager, suppress
 from typing import Any
 
@@ -11,6 +11,7 @@ import polars as pl
 from fastapi import FastAPI, HTTPException, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.exceptions import RequestValidationError
+from fastapi.routing import APIRoute
 from fastapi_offline import FastAPIOffline
 from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, Gauge, generate_latest
 
@@ -27,13 +28,32 @@ from tasa.store.retry import outlasting_other_writers
 
 _QUICK_LOOKUP = 100  # this many are answered from memory in less time than handing them to a thread takes
 _NEEDS_KEY: dict[str, Any] = {"openapi_extra": {"security": [{"key": []}]}}
-# Declared by hand, because FastAPI takes longer to validate two parameters than the lookup takes.
+# Declared by hand, because FastAPI takes longer to validate the parameters than the lookup takes.
 _ONE_USER = _NEEDS_KEY["openapi_extra"] | {
     "parameters": [
         {"name": "user_id", "in": "path", "required": True, "schema": {"type": "string"}},
+        {"name": "as_of", "in": "query", "schema": {"type": "string"}},
         {"name": "space", "in": "query", "schema": {"type": "string"}},
     ]
 }
+
+
+class _StrictRoute(APIRoute):
+    """Refuses the query parameters that a route does not declare, and repeated ones. FastAPI would ignore them."""
+
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        handle = super().get_route_handler()
+        known = [parameter.alias for parameter in self.dependant.query_params]
+        known += [p["name"] for p in (self.openapi_extra or {}).get("parameters", []) if p["in"] == "query"]
+        takes = f"only the query parameters {' and '.join(known)}, once each" if known else "no query parameters"
+
+        async def checked(request: Request) -> Response:
+            names = [name for name, _ in request.query_params.multi_items()]
+            if len(set(names).intersection(known)) != len(names):
+                raise HTTPException(422, f"This route takes {takes}.")
+            return await handle(request)
+
+        return checked
 
 
 def api_key(settings: Settings) -> str:
@@ -50,6 +70,7 @@ def create_app(settings: Settings) -> FastAPI:
         watcher.cancel()
 
     app = FastAPIOffline(title="tasa", summary="One vector per user.", version="1", lifespan=lifespan, redoc_url=None)
+    app.router.route_class = _StrictRoute
     registry = CollectorRegistry()
     _add_reads(app, client)
     _add_operations(app, client, registry)
@@ -75,7 +96,9 @@ def _add_reads(app: FastAPI, client: Client) -> None:
             {**about(fixed.edition().published), "rows": rows if isinstance(rows, list) else records_of(rows)}
         )
 
-    async def look_up(users: list[Any], space: str | None) -> Response:
+    async def look_up(users: list[Any], as_of: str | None, space: str | None) -> Response:
+        if as_of is not None:
+            return await run_in_threadpool(answer, space, lambda fixed: fixed.get(users, as_of))
         edition = client.edition()
         if edition.in_memory and len(users) <= _QUICK_LOOKUP:
             edition.require_space(space)
@@ -84,16 +107,15 @@ def _add_reads(app: FastAPI, client: Client) -> None:
 
     @app.get("/v1/embeddings/{user_id:path}", response_model=schemas.Vectors, openapi_extra=_ONE_USER)
     async def get_one_user(request: Request) -> Response:
-        """One user's current vector. An unknown user has a status, and is no error."""
-        return await look_up([request.path_params["user_id"]], request.query_params.get("space"))
+        """One user's vector, now or as of a past time. An unknown user has a status, and is no error."""
+        query = request.query_params
+        return await look_up([request.path_params["user_id"]], query.get("as_of"), query.get("space"))
 
     @app.post("/v1/embeddings", response_model=schemas.Vectors, **_NEEDS_KEY)
     async def get_users(body: schemas.Lookup) -> Response:
         """One row for each id, in the order asked."""
         check(body.users)
-        if body.as_of is None:
-            return await look_up(body.users, body.space)
-        return await run_in_threadpool(answer, body.space, lambda fixed: fixed.get(body.users, body.as_of))
+        return await look_up(body.users, body.as_of, body.space)
 
     @app.post("/v1/join", response_model=schemas.Rows, **_NEEDS_KEY)
     def join(body: schemas.Join) -> Response:

@@ -1,3 +1,4 @@
+import json
 import os
 from concurrent.futures import ThreadPoolExecutor
 from threading import Event
@@ -88,6 +89,47 @@ def test_bad_requests_are_explained(http, path, body, status):
     response = http.post(path, json=body)
     assert response.status_code == status
     assert isinstance(response.json()["detail"], str)
+
+
+def test_one_users_vector_as_of_a_past_time(http, published):
+    (found,) = rows(http.get(f"/v1/embeddings/{user(3)}?as_of=2024-01-31"))
+    np.testing.assert_array_equal(np.float32([found["embedding"]]), matrix(published.client.get(user(3), day(30))))
+    for query in ("as_of=", "as_of=2999-01-01", "as_of=2024-01-31&as_of=2024-02-01"):
+        assert http.get(f"/v1/embeddings/{user(3)}?{query}").status_code == 422
+
+
+def test_every_route_refuses_a_query_parameter_that_it_does_not_take(http):
+    for path, methods in http.get("/openapi.json").json()["paths"].items():
+        method = next(iter(methods))
+        response = http.request(method, path, params={"as_of" if method == "post" else "asof": "2024-01-31"})
+        assert (response.status_code, "query parameters" in response.text) == (422, True), path
+
+
+def post_escaped(http, path, body):
+    return http.post(path, content=json.dumps(body), headers={"Content-Type": "application/json"})
+
+
+def test_a_join_gives_back_whatever_json_it_was_sent(http):
+    row = {"user_id": user(3), "timestamp": "2024-01-31"}
+    (plain,) = rows(http.post("/v1/join", json={"rows": [row]}))
+    for value in (2**70, -(10**400), json.loads("[" * 300 + "]" * 300), {"text": "\ud800"}):
+        assert rows(post_escaped(http, "/v1/join", {"rows": [row | {"n": value}]})) == [plain | {"n": value}]
+
+
+@pytest.mark.parametrize(
+    ("path", "body", "status"),
+    [
+        ("/v1/embeddings", {"users": ["\ud800"]}, 422),
+        ("/v1/embeddings", {"users": ["a"], "as_of": "\ud800"}, 422),
+        ("/v1/embeddings", {"users": ["a"], "space": "\ud800"}, 409),
+        ("/v1/join", {"rows": [{"user_id": "\ud800", "timestamp": "2024-01-31"}]}, 422),
+        ("/v1/join", {"rows": [{"\ud800": 1}]}, 422),
+        ("/v1/embed", {"events": [{"timestamp": "2024-01-31", "activity": "\ud800"}]}, 422),
+    ],
+    ids=lambda value: ascii(value)[:40],
+)
+def test_a_lone_surrogate_is_explained(http, path, body, status):
+    assert post_escaped(http, path, body).status_code == status
 
 
 def test_a_request_that_declares_no_length_is_limited_too(http):
