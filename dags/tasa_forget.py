@@ -3,8 +3,11 @@
 Removes the users listed in a file from the events, the embeddings and the tables' history, and turns their events
 away from now on. This cannot be undone.
 
-The ids go in a file, so that they stay out of Airflow's database and logs: one id a line, or a `user_id` column.
-Keep the file outside the home, and delete it afterwards.
+The ids go in a file, so that they stay out of Airflow's database and logs: one id a line, or a column called
+`user_id` or as a source calls it. Keep the file outside the home, and delete it afterwards.
+
+Read the log: it says how many users were found and erased, and which lines matched nobody. Such a line does not fail
+the run, so check it for a mistyped id. A line that holds several ids does, before anyone is erased.
 
 If the run fails, trigger it again: nobody is fully erased until it is green. The trained weights stay until
 `tasa_weekly_retrain` promotes a model that was trained from scratch.
@@ -21,13 +24,13 @@ from tasa.dags.shared import DEFAULTS, step
 
 
 @task
-def forget(params: dict[str, Any]) -> dict[str, int]:
-    from tasa.config import FileFormat
+def forget(params: dict[str, Any]) -> dict[str, Any]:
     from tasa.pipeline.upkeep import forget
-    from tasa.reading.small import read_users
 
     with step() as settings:
-        return asdict(forget(settings, read_users(Path(params["users_file"]), FileFormat())))
+        summary = forget(settings, file=Path(params["users_file"]))
+        print(summary.describe())
+    return asdict(summary)
 
 
 with DAG(

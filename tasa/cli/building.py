@@ -73,12 +73,13 @@ def embed(
     full: Annotated[bool, Option("--full", help="Embed everyone.")] = False,
     as_json: Json = False,
 ) -> None:
-    """Embed the new and changed users with the champion."""
-    from tasa.pipeline import embed, upkeep
+    """Embed the new and changed users with the champion. Then fail if a source is silent."""
+    from tasa.pipeline import embed, status, upkeep
 
     summary = embed.embed(settings, instant(as_of), full=full)
     upkeep.tidy(settings)
     (console.as_json if as_json else terminal.embedded)(summary)
+    status.check_sources_alive(settings)
 
 
 def evaluate(

@@ -33,7 +33,7 @@ def get(
     as_json: Json = False,
 ) -> None:
     """Look up users' vectors."""
-    _show_vectors(_client(settings, space).get(listed_users(ids, users), as_of), as_json)
+    _show_vectors(_client(settings, space).get(listed_users(settings, ids, users), as_of), as_json)
 
 
 def embed_trail(
@@ -64,7 +64,11 @@ def similar(
     if activity is not None and (ids or users):
         raise TasaError("Give users or --activity, not both.")
     client = _client(settings, space)
-    found = client.similar(listed_users(ids, users), k) if activity is None else client.similar_activities(activity, k)
+    found = (
+        client.similar(listed_users(settings, ids, users), k)
+        if activity is None
+        else client.similar_activities(activity, k)
+    )
     if as_json:
         return console.as_json(found.to_dicts())
     console.table(found.columns, ((name, f"{similarity:.4f}") for name, similarity in found.iter_rows()))

@@ -25,12 +25,12 @@ def run(
     features: Features = None,
     as_json: Json = False,
 ) -> None:
-    """Ingest, train, embed, and evaluate if there are tasks."""
+    """Ingest, train, embed, and evaluate if there are tasks. Then fail if a source is silent."""
     settings = changed(settings, model={"name": model}, evaluation={"labels": labels, "features": features})
     until, step = instant(as_of), _Steps(quiet=as_json)
     try:
         with _ingested(settings, files, source_flags, step):
-            from tasa.pipeline import embed, train, upkeep
+            from tasa.pipeline import embed, status, train, upkeep
 
             upkeep.tidy(settings)
             if not step("train", lambda: train.train(settings, until), terminal.trained).promoted:
@@ -40,6 +40,7 @@ def run(
 
                 done = step("evaluate", lambda: evaluate(settings), lambda done: terminal.evaluated(asdict(done)))
                 done.raise_if_refused()
+            status.check_sources_alive(settings)
     finally:
         if as_json:
             console.as_json(step.results)

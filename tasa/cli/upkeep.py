@@ -1,10 +1,8 @@
 """The commands that undo: rollback and erasure."""
 
 from tasa.cli.options import Ids, Json, UsersFile
-from tasa.cli.values import listed_users
 from tasa.config import Settings
 from tasa.reporting import console, terminal
-from tasa.wording import counted
 
 
 def rollback(settings: Settings, as_json: Json = False) -> None:
@@ -23,8 +21,7 @@ def forget(
     """Erase users from the events, the embeddings and their history, for good."""
     from tasa.pipeline.upkeep import forget
 
-    summary = forget(settings, listed_users(ids, users))
+    summary = forget(settings, ids or [], users)
     if as_json:
         return console.as_json(summary)
-    erased = f"{counted(summary.events, 'event')} of {counted(summary.users, 'listed user')}"
-    console.line(f"Erased {erased}. Their rows are now turned away.")
+    console.line(summary.describe())

@@ -3,17 +3,18 @@
 from pathlib import Path
 
 from tasa import clock
-from tasa.config import FileFormat
+from tasa.config import FileFormat, Settings
 from tasa.errors import TasaError
+from tasa.loading import user_columns
 
 
-def listed_users(ids: list[str] | None, path: Path | None) -> list[str | None]:
+def listed_users(settings: Settings, ids: list[str] | None, path: Path | None) -> list[str | None]:
     from tasa.reading.passed_ids import user_ids
     from tasa.reading.small import read_users
 
     if not ids and not path:
         raise TasaError("Name some users, or give a file of them with --users.")
-    return user_ids(ids or []) + (read_users(path, FileFormat()).to_list() if path else [])
+    return user_ids(ids or []) + (read_users(path, FileFormat(), user_columns(settings)).to_list() if path else [])
 
 
 def instant(as_of: str | None) -> int | None:

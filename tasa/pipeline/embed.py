@@ -11,7 +11,7 @@ from tasa.embedding.cut_off import cut_off
 from tasa.embedding.run import publish_run
 from tasa.embedding.versions import ModelVersion
 from tasa.errors import TasaError
-from tasa.pipeline.records import record_publication
+from tasa.pipeline.records import deleted_versions, record_publication
 from tasa.store.embeddings import Embeddings, Publication
 from tasa.store.events import Events
 from tasa.store.home import Home
@@ -56,14 +56,17 @@ def embed(settings: Settings, as_of: int | None = None, *, full: bool = False) -
 
 
 def rollback(settings: Settings) -> EmbedSummary:
-    """Publish the champion before this one, over the current events."""
+    """Publish the champion before this one, over the current events. Versions deleted in MLflow are passed over."""
     home = Home(settings.home)
     with home.lock():
         last = Embeddings(home).published
-        if not last.earlier_champions:
-            raise TasaError(f"There is no champion before version {last.model_version} to roll back to.")
-        *earlier, version = last.earlier_champions
-        reason = f"Rolled back from version {last.model_version}."
+        earlier, passed_over = list(last.earlier_champions), ""
+        deleted = deleted_versions(settings, earlier)
+        while earlier and earlier[-1] in deleted:
+            passed_over += f" Version {earlier.pop()} was deleted in MLflow."
+        if not earlier:
+            raise TasaError(f"There is no champion before version {last.model_version} to roll back to.{passed_over}")
+        version, reason = earlier.pop(), f"Rolled back from version {last.model_version}.{passed_over}"
         published = publish_model(settings, version, None, reason, earlier)
     record_publication(settings, published)
     return EmbedSummary.of(published, f"{reason} " + "The space changed with it. " * (published.space != last.space))

@@ -13,6 +13,7 @@ from tasa.config import FileFormat, Settings
 from tasa.db import Database
 from tasa.embedding.vectors import Vectors, vector_columns
 from tasa.errors import NothingStored
+from tasa.loading import user_columns
 from tasa.progress import track
 from tasa.reading.small import read_users, read_whole
 from tasa.reading.table import ROW
@@ -39,7 +40,8 @@ def export_embeddings(
     check_output(out)
     client = Client(settings).pinned(space)
     if users is not None:
-        return write_frames([client.get(read_users(users, FileFormat()), as_of, wide=wide)], out)
+        ids = read_users(users, FileFormat(), user_columns(settings))
+        return write_frames([client.get(ids, as_of, wide=wide)], out)
     edition = client.edition()
     parts = _stored(edition, wide) if as_of is None else _recomputed(edition, edition.past_instant(as_of), wide)
     return write_frames(chain([client.get([], as_of, wide=wide)], parts), out)  # the first gives the columns

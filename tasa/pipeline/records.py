@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 import shutil
+from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -13,6 +14,7 @@ import numpy as np
 from tasa import clock
 from tasa.config import Settings
 from tasa.embedding.card import Card, Recipe
+from tasa.errors import TrackingFailed
 from tasa.store.embeddings import Embeddings, Publication
 from tasa.store.events import Events
 from tasa.store.home import Home
@@ -81,6 +83,13 @@ def record_publication(settings: Settings, publication: Publication) -> None:
             },
             [trending] if statistics["trending"] else [],
         )
+
+
+def deleted_versions(settings: Settings, versions: list[int]) -> list[int]:
+    """Those that were deleted in MLflow; none while it does not answer."""
+    with suppress(TrackingFailed):
+        return list(filter(Tracker(settings).was_deleted, versions))
+    return []
 
 
 def record_evaluation(settings: Settings, summary: EvaluationSummary, training_run: str) -> None:

@@ -41,11 +41,30 @@ def read_times(column: pl.Series, origin: object, form: FileFormat, section: str
     return instants
 
 
-def read_users(path: Path, form: FileFormat) -> pl.Series:
+def read_users(path: Path, form: FileFormat, headers: Collection[str] = ()) -> pl.Series:
     """The file's user column or, if it has a single column and no header, all its lines."""
-    header = open_table(path, [form.user_column], form)
-    if header.find(form.user_column) is None and len(header.columns) == 1 and not header.typed:
-        form = changed(form, columns=[form.user_column])
-    table, rows = read_whole(path, [form.user_column], form)
-    column = table.columns[0] if len(table.columns) == 1 else table.require(form.user_column, "a header of that name")
-    return parse_ids(rows.sort(ROW)[column], path).drop_nulls()
+    return read_user_lines(path, form, headers)["user_id"].drop_nulls()
+
+
+def read_user_lines(path: Path, form: FileFormat, headers: Collection[str] = ()) -> pl.DataFrame:
+    """The same, as `line` and `user_id`. `headers` are other names that the user column may have."""
+    names = [form.user_column, *headers]
+    table = open_table(path, names, form)
+    found = list(dict.fromkeys(filter(None, map(table.find, names))))
+    is_list = not table.typed and len(table.columns) == 1
+    if not (table.typed or is_list or found):  # a bar alone makes no columns: many ids look like `auth0|7`
+        is_list = all(len(open_table(path, names, changed(form, delimiter=mark)).columns) == 1 for mark in ",;\t")
+    if not is_list and len(table.columns) > 1 and len(found) != 1:
+        # The first line may be a row of ids, so the message does not quote it.
+        wanted = " or ".join(map(repr, dict.fromkeys(names)))
+        raise BadFile(
+            path, f"its lines hold several values. Give one id a line, or exactly one column called {wanted}."
+        )
+    # The search for a header passes over the lines above it, and in a plain list those are ids.
+    table, rows = read_whole(path, names, changed(form, columns=[form.user_column]) if is_list else form)
+    column = table.columns[0] if is_list or not found else found[0]
+    if is_list and found:
+        rows = rows.filter(pl.col(column).str.strip_chars("\ufeff") != found[0])
+        if rows.is_empty():
+            raise BadFile(path, "it holds no rows.")
+    return rows.select(line=ROW, user_id=parse_ids(rows[column], path)).sort("line")

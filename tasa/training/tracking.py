@@ -117,8 +117,25 @@ class Tracker:
                 self._client.set_model_version_tag(self.name, str(version), key, value)
 
     def set_champion(self, version: int) -> None:
+        """If that version was deleted, the alias is removed, so that it never names another."""
         with self._errors():
-            self._client.set_registered_model_alias(self.name, CHAMPION, str(version))
+            if not self.was_deleted(version):
+                return self._client.set_registered_model_alias(self.name, CHAMPION, str(version))
+            self._client.delete_registered_model_alias(self.name, CHAMPION)
+        log.warning(
+            "The published version %s was deleted in MLflow, so no version has the alias until the next.", version
+        )
+
+    def was_deleted(self, version: int) -> bool:
+        with self._errors():
+            self._client.get_registered_model(self.name)  # a registry that lacks the whole model is a failure
+            try:
+                self._client.get_model_version(self.name, str(version))
+            except MlflowException as error:
+                if error.error_code != "RESOURCE_DOES_NOT_EXIST":
+                    raise
+                return True
+        return False
 
     def download(self, version: int, folder: Path) -> Path:
         with self._errors():

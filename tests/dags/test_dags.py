@@ -114,7 +114,9 @@ def test_a_week_in_the_life(site, database, log):
     assert "broken.csv: 1 of its 1 rows are unreadable" in airflow.log("tasa_daily_embed")
     assert site.client.get("new")["status"][0] == "ok"
 
-    assert airflow.run("tasa_forget", users_file=str(site.write(f"user_id\n{user(5)}\n"))) == ("success", {})
+    assert airflow.run("tasa_forget", users_file=str(site.write(f"user_id\n{user(5)}\nx\n"))) == ("success", {})
+    assert "erased 1 of 2 listed users" in airflow.log("tasa_forget")
+    assert "Matched nobody: line 3." in airflow.log("tasa_forget")
     assert site.files_holding(user(5)) == []
     assert {path.parent.name for path in site.files_holding("person-")} == {"events", "embeddings"}
 
