@@ -1,1 +1,10 @@
-SELECT source, count(*) AS events, epoch_us(max(timestamp)) AS newest FROM events GROUP BY source ORDER BY source
+SELECT
+    source,
+    count(*) AS events,
+    epoch_us(max(timestamp)) AS newest,
+    min(batch) AS first_batch,
+    max(batch) AS last_batch,
+    least(count(batch), count(bucket), count(source)) < count(*) AS incomplete
+FROM events
+GROUP BY source
+ORDER BY source

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from functools import cache
 from importlib.resources import files
@@ -54,14 +55,35 @@ class Database:
         self._connection.register(name, table)
 
     def view_files(self, name: str, paths: Sequence[Path], schema: pa.Schema) -> None:
+        """A column that a file lacks is null. `file_index` and `file_row_number` say where each row is."""
         self._files[name] = paths, schema
+        empty = self._connection.from_arrow(schema.empty_table())
         if not paths:
-            return self.view(name, schema.empty_table())
-        if is_remote(paths[0]) and not self._connection.filesystem_is_registered("s3"):
-            self._connection.register_filesystem(cast("UPath", paths[0]).fs)
-        # DuckDB reads every path as a pattern.
-        literal = ["".join(f"[{c}]" if c in "*?[" else c for c in str(path)) for path in paths]
-        self._connection.register(name, self._connection.read_parquet(literal, hive_partitioning=False))
+            rows = empty.project("*, 0::UBIGINT AS file_index, 0::BIGINT AS file_row_number")
+        else:
+            if is_remote(paths[0]) and not self._connection.filesystem_is_registered("s3"):
+                self._connection.register_filesystem(cast("UPath", paths[0]).fs)
+            # DuckDB reads every path as a pattern.
+            literal = ["".join(f"[{c}]" if c in "*?[" else c for c in str(path)) for path in paths]
+            rows = self._connection.read_parquet(literal, hive_partitioning=False, union_by_name=True)
+            present = set(rows.columns)
+            columns = (
+                f"{quoted(column) if column in present else 'NULL'}::{kind} AS {quoted(column)}"
+                for column, kind in zip(schema.names, empty.types, strict=True)
+            )
+            rows = rows.project(f"{', '.join(columns)}, file_index, file_row_number")
+        self._connection.register(name, rows)
+
+    def view_query(self, query: str, /, **parameters: Any) -> None:
+        """Make the query a view of its own name."""
+        for name, value in parameters.items():
+            self._connection.execute(f"SET VARIABLE {name} = ?", [value])
+        text = re.sub(r"\$(\w+)", r"getvariable('\1')", _text(query))  # a view cannot take parameters
+        self._connection.execute(f"CREATE OR REPLACE TEMP VIEW {query} AS {text}")
+
+    def keep(self, query: str, /, **parameters: Any) -> None:
+        """Store the query's result, which may spill to disk, as a table of the query's name."""
+        self._connection.execute(f"CREATE OR REPLACE TEMP TABLE {query} AS {_text(query)}", parameters)
 
     def table(self, query: str, /, **parameters: Any) -> pa.Table:
         return self._connection.sql(_text(query), params=parameters).to_arrow_table()
@@ -72,6 +94,10 @@ class Database:
     def stream(self, query: str, /, **parameters: Any) -> pa.RecordBatchReader:
         """The next query on this database ends the stream."""
         return self._connection.sql(_text(query), params=parameters).to_arrow_reader(1 << 17)
+
+
+def quoted(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
 
 
 @cache

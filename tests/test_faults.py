@@ -162,7 +162,7 @@ def test_a_damaged_model_is_restored_from_the_registry_or_else_named(site, log):
 
 def test_a_home_of_a_newer_format_is_refused(running):
     marker = running.home / "format.json"
-    assert json.loads(marker.read_text()) == {"format": 1}
-    marker.write_text('{"format": 2}')
+    assert json.loads(marker.read_text()) == {"format": 2}
+    marker.write_text('{"format": 3}')
     for command in (["status"], ["embed"], ["get", "x"], ["ingest", marker]):
         assert "newer tasa" in running.fails(*command)

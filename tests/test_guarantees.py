@@ -206,7 +206,7 @@ def test_5_rerun_renamed_grown_overwritten_and_overlapping_files(site):
 def test_5_identity_is_the_source_and_the_id_or_else_every_column(site):
     row = events_of(("u", 1, "a"))
     assert site.ingest(row.with_columns(till=1), row.with_columns(till=2), row.with_columns(till=2.0))["stored"] == 2
-    retried = events_of(("u", 2, "a"), ("u", 3, "a")).with_columns(event_id=7)
+    retried = events_of(("u", 2, "a"), ("u", 2.0001, "a")).with_columns(event_id=7)
     assert site.ingest(retried)["stored"] == 1
     assert site.ingest(retried[1:])["stored"] == 0
     site.configure(sources={"other": {"paths": str(site.write(retried))}})

@@ -34,7 +34,7 @@ def embedding_step(home: Path, full: bool) -> tuple[float, int]:
 
 
 def deliver_a_day(home: Path) -> Path:
-    newest = Events(Home(home)).state.newest or 0
+    newest = Events(Home(home)).end
     day = synthetic.frame(synthetic.trails(USERS // 100, mean=3)).with_columns(
         user_id="u" + (pl.col("user_id").str.tail(9).cast(pl.Int64) * 100).cast(pl.String).str.zfill(9),
         timestamp=(newest + pl.int_range(1, pl.len() + 1) * 1_000_000).cast(pl.Datetime("us", "UTC")),

@@ -48,7 +48,7 @@ _PANELS: dict[str, list[Callable[..., None]]] = {
         run.compare,
     ],
     "Read": [reading.status, reading.get, export.join, reading.embed_trail, reading.similar, reading.segments],
-    "Operate": [services.serve, services.up, services.demo, upkeep.rollback, upkeep.forget],
+    "Operate": [services.serve, services.up, services.demo, upkeep.rollback, upkeep.forget, upkeep.expire],
 }
 for _panel, _commands in _PANELS.items():
     for _command in _commands:

@@ -28,3 +28,11 @@ def forget(
         return console.as_json(summary)
     erased = f"{counted(summary.events, 'event')} of {counted(summary.users, 'listed user')}"
     console.line(f"Erased {erased}. Their rows are now turned away.")
+
+
+def expire(settings: Settings, as_json: Json = False) -> None:
+    """Drop the events that are past `events.retention_days`, even if that is most of them."""
+    from tasa.pipeline.retention import expire
+
+    count = expire(settings, confirmed=True)
+    console.as_json({"events": count}) if as_json else console.line(f"Dropped {counted(count, 'event')}.")

@@ -27,7 +27,7 @@ def publish_run(
 ) -> Publication:
     """`draft` names the model and T. Must be called under the write lock. Returns what was published."""
     last = table.publication
-    comparable = last is not None and last.events_rewrites == events.state.rewrites
+    comparable = last is not None and last.events_rewrites == events.state.rewrites and last.as_of <= draft.as_of
     full = full or not comparable
     unseen = {"last_batch": -1, "last_as_of": 0, "until": draft.as_of}
     if last is not None and comparable:

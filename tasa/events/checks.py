@@ -13,8 +13,7 @@ from tasa.events.delivery import Delivery
 from tasa.events.mapping import NO_USER, setting
 
 _KEPT_RESULTS = 30
-# Retries that reuse an id are normal. Past both of these figures, the column does not identify events.
-_FEW_CONFLICTS = 10
+_FEW = 10  # of so few, a share says nothing
 _MAX_CONFLICT_SHARE = 0.1
 
 
@@ -50,13 +49,26 @@ def check_deliveries(deliveries: Sequence[Delivery], settings: EventSettings, fo
         ),
         _Check(
             "id_conflict_share",
-            "Event ids identify events: different users and activities do not share them.",
+            "Event ids identify events: they do not come again with other times.",
             _MAX_CONFLICT_SHARE,
-            lambda delivery: (delivery.id_conflicts > _FEW_CONFLICTS) * delivery.id_conflicts / max(1, delivery.events),
+            lambda delivery: (delivery.id_conflicts > _FEW) * delivery.id_conflicts / max(1, delivery.events),
             lambda delivery: (
-                f"{delivery.id_conflicts:,} of its {delivery.events:,} events share their id with a different event, "
-                "and would be lost. Name a column that is unique, or none, with "
-                f"{setting(delivery.source, 'event_id_column')}."
+                f"{delivery.id_conflicts:,} of its {delivery.events:,} events share their id with an event at another "
+                "time. If they are different events, name a column that is unique, or none, with "
+                f"{setting(delivery.source, 'event_id_column')}. If the times were corrected, reload the source with "
+                f"`tasa ingest --replace {delivery.source}`."
+            ),
+        ),
+        _Check(
+            "merged_share",
+            "Stripping personal data leaves at least half of a file's activities distinct.",
+            0.5,
+            _merged_share,
+            lambda delivery: (
+                f"stripping personal data ({', '.join(delivery.stripped)}) would merge "
+                f"{delivery.shared_activities['written']:,} of its activities into "
+                f"{delivery.shared_activities['stripped']:,}. Set {setting(delivery.source, 'strip_personal_data')}: "
+                "to false if they hold no personal data, or to true to strip them all the same."
             ),
         ),
     ]
@@ -64,6 +76,11 @@ def check_deliveries(deliveries: Sequence[Delivery], settings: EventSettings, fo
     for check in checks:
         for index in failures[check.column]:
             deliveries[index].refusal = deliveries[index].refusal or check.explain(deliveries[index])
+
+
+def _merged_share(delivery: Delivery) -> float:
+    written, stripped = (delivery.shared_activities[name] for name in ("written", "stripped"))
+    return 1 - stripped / written if written > _FEW else 0
 
 
 def _explain_unreadable(delivery: Delivery) -> str:

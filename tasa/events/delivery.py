@@ -9,16 +9,19 @@ from pathlib import Path
 import polars as pl
 import pyarrow.parquet as pq
 
+from tasa.clock import EARLIEST
 from tasa.config import Source, changed
 from tasa.errors import BadFile
-from tasa.events.hashes import STAGED, hashed
-from tasa.events.mapping import NO_USER, Mapping, expected_columns, setting
+from tasa.events.hashes import STAGED, hashed, layout_hash
+from tasa.events.mapping import NO_USER, Mapping, expected_columns, reading, setting
 from tasa.reading.open import open_table
-from tasa.reading.table import ROW
+from tasa.reading.table import ROW, is_index, plain
 from tasa.reading.times import TimeReader
 from tasa.store.forgotten import Forgotten
 
 MAX_LISTED_ROWS = 10_000  # for each delivery and reason
+TAIL = {"bucket": pl.Int32, "timestamp": pl.Int64, "content_hash": pl.Int32, "extra_hash": pl.Int32, "batch": pl.Int64}
+"""What finds the row from a file's last line again, without naming its user."""
 
 
 @dataclass
@@ -28,13 +31,20 @@ class Delivery:
     rows: int = 0
     events: int = 0
     forgotten: int = 0  # rows of erased users
-    id_conflicts: int = 0  # rows whose event id belongs to a different event
+    expired: int = 0  # rows that are past the retention period
+    id_conflicts: int = 0  # rows whose event id was delivered before with another time
     rejected: Counter[str] = field(default_factory=Counter)  # by reason
     listed: list[tuple[int, str]] = field(default_factory=list)  # row and reason
     advice: dict[str, str] = field(default_factory=dict)
+    stripped: Counter[str] = field(default_factory=Counter)
+    shared_activities: Counter[str] = field(default_factory=Counter)
     times: TimeReader | None = None
     staged: Path | None = None
     refusal: str | None = None
+    layout: int = 0  # a hash of its columns and of how they were read
+    tail: dict[str, int] | None = None  # its last row, if that was an event
+    export: int = 0  # the parts of one export share this number, and a later export has a higher one
+    is_repeat: bool = False  # this very file was ingested before
 
     @property
     def unreadable(self) -> int:
@@ -54,6 +64,7 @@ class Stager:
     folder: Path
     latest: int
     forgotten: Forgotten = field(default_factory=Forgotten)
+    earliest: int = EARLIEST  # older events are past the retention period
     preview: bool = False  # stop after the first batch that leaves no doubt about dates or decimal marks
 
     def stage(self, name: str, source: Source, path: Path, number: int) -> Delivery:
@@ -70,21 +81,35 @@ class Stager:
             for name, role in zip(expected_columns(source), roles, strict=True):
                 table.require(name, setting(delivery.source, role))
         staged = self.folder / f"{number}.parquet"
+        last, last_row = {"row": -1}, 0
         with pq.ParquetWriter(staged, STAGED, compression="lz4", use_dictionary=False) as writer:
             for batch in table.batches:
                 rows = mapping.events(batch)
                 delivery.reject(rows.filter(pl.col("reason").is_not_null()))
                 good = rows.filter(pl.col("reason").is_null())
                 erased = self.forgotten.among(good["user_id"].unique()) if self.forgotten.hashes else []
-                events = good.filter(~pl.col("user_id").is_in(erased))
-                writer.write(hashed(events, delivery.source, number, self.forgotten.key))
+                allowed = good.filter(~pl.col("user_id").is_in(erased))
+                events = allowed.filter(pl.col("timestamp") >= self.earliest)
+                writer.write(written := hashed(events, delivery.source, number, self.forgotten.key))
                 delivery.events += len(events)
-                delivery.forgotten += len(good) - len(events)
+                delivery.forgotten += len(good) - len(allowed)
+                delivery.expired += len(allowed) - len(events)
+                if len(events):
+                    last = pl.DataFrame(written[-1:]).with_columns(pl.col("timestamp").to_physical()).row(0, named=True)
+                last_row = max(last_row, rows[ROW].last() or 0)
                 if self.preview and not (mapping.times.in_doubt or mapping.numbers.in_doubt):
                     break
         delivery.reject(pl.DataFrame(table.malformed, {ROW: pl.Int64, "reason": pl.String}, orient="row"))
         if mapping.numbers.settled(delivery.path, setting(delivery.source, "decimal")) != (source.decimal or "."):
             return self._stage(Delivery(delivery.source, delivery.path), changed(source, decimal=","), number)
-        delivery.rows = delivery.events + delivery.forgotten + delivery.rejected.total()
+        delivery.rows = delivery.events + delivery.forgotten + delivery.expired + delivery.rejected.total()
+        delivery.stripped = mapping.stripped
+        if "strip_personal_data" not in source.model_fields_set:  # whoever set it has chosen
+            delivery.shared_activities = mapping.shared_activities
+        delivery.layout = layout_hash(
+            sorted(plain(name) for name in table.columns if not is_index(name)), reading(source)
+        )
+        if not table.typed and last["row"] == max([last_row, *(row for row, _ in table.malformed)]):
+            delivery.tail = {name: last[name] for name in TAIL if name != "batch"}
         delivery.advice, delivery.times, delivery.staged = mapping.advice, mapping.times, staged
         return delivery

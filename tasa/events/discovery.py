@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import glob
 import re
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Collection, Hashable, Iterable
 from pathlib import Path
 
 from tasa.progress import log
@@ -13,6 +14,12 @@ from tasa.store.locations import is_remote, locate
 _DATA = {"", ".csv", ".tsv", ".psv", ".tab", ".txt", ".dat", ".log", ".json", ".jsonl", ".ndjson"}
 _DATA |= {".parquet", ".pq", ".xlsx", ".xls", ".gz"}
 _NOT_DELIVERED = (".", "_", "~$")  # hidden files, Spark's markers and work in progress, Excel's locks
+# As Spark, Dask and Redshift number their parts; then Snowflake and DuckDB, Beam, BigQuery, and Hive.
+_PART = re.compile(
+    r"(?P<stem>(?:.*[\W_])??)(?P<number>(?:\d{4}_)?(?:part|chunk|shard)[-_. ]?(?:[rm]-)?\d{1,5}(?!\d)"
+    r"|(?<![^_])data_\d{1,3}(?:_\d+_\d+)?(?=\.)|\d{5}(?=-of-\d{5})|0{6}\d{6}(?!\d)|^0\d{5}_\d)(?P<rest>.*)",
+    re.IGNORECASE,
+)
 
 
 def find_files(paths: Iterable[str], home: Path, *, patterns_may_be_empty: bool) -> list[Path]:
@@ -49,3 +56,25 @@ def _files_below(folder: Path, home: Path) -> list[Path]:
     if others := [path.name for path in visible if path.suffix.lower() not in _DATA]:
         log.info("In %s, %d files are not read, by their ending (such as %s)", folder, len(others), others[0])
     return [path for path in visible if path.suffix.lower() in _DATA]
+
+
+def exports_of(paths: Iterable[Path]) -> dict[Path, Hashable]:
+    """For each file, a key that the parts of one export share: those of one folder that differ in a part number.
+
+    Where a number occurs twice, the folder holds several exports, and the rest of the name tells them apart.
+    """
+    found = {path: _PART.match(path.name) for path in paths}
+    numbers = Counter((path.parent, part["stem"], part["number"]) for path, part in found.items() if part)
+    crowded = {(folder, stem) for (folder, stem, _), count in numbers.items() if count > 1}
+    return {
+        path: (path.parent, part["stem"], part["rest"] * ((path.parent, part["stem"]) in crowded)) if part else path
+        for path, part in found.items()
+    }
+
+
+def other_parts(paths: Collection[Path]) -> list[Path]:
+    """The files beside these that are parts of the same exports."""
+    folders = {path.parent for path in paths if _PART.match(path.name)}
+    keys = exports_of({*paths, *(path for folder in folders for path in folder.iterdir() if path.is_file())})
+    wanted = {keys[path] for path in paths}
+    return sorted((path for path in keys.keys() - set(paths) if keys[path] in wanted), key=str)

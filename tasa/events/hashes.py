@@ -8,22 +8,38 @@ import pyarrow as pa
 from xxhash import xxh3_64_intdigest
 
 from tasa.models.trails import Array
+from tasa.reading.table import ROW
 from tasa.store.events import BUCKETS, CATEGORIES, SCHEMA, TIME
 
-STAGED = SCHEMA.remove(SCHEMA.get_field_index("batch")).append(pa.field("delivery", pa.int32()))
+STAGED = pa.schema(
+    [
+        *(field for field in SCHEMA if field.name not in ("batch", "layout")),
+        ("delivery", pa.int32()),
+        ("row", pa.int64()),
+    ]
+)
+
+
+def content_hashes(events: pl.DataFrame) -> Array:
+    content = _mix(events["timestamp"].to_physical().to_numpy().view(np.uint64))
+    for name in ("activity", *CATEGORIES):
+        content = _mix(content ^ _hash_texts(events[name]))
+    content = _mix(content ^ events["value"].fill_null(np.inf).to_numpy().view(np.uint64))
+    return (content >> 33).astype(np.int32)
+
+
+def layout_hash(*names: object) -> int:
+    return xxh3_64_intdigest(repr(names).encode()) >> 33
 
 
 def hashed(events: pl.DataFrame, source: str, delivery: int, key: str) -> pa.Table:
     """Parsed events in the table's own columns. `extra` may hold personal data, so only its keyed hash is kept."""
-    content = _mix(events["timestamp"].to_numpy().view(np.uint64))
-    for name in ("activity", *CATEGORIES):
-        content = _mix(content ^ _hash_texts(events[name]))
-    content = _mix(content ^ events["value"].fill_null(np.inf).to_numpy().view(np.uint64))
     columns = events.with_columns(
         source=pl.lit(source),
         delivery=delivery,
+        row=ROW,
         bucket=buckets_of(events["user_id"]),
-        content_hash=content >> 33,
+        content_hash=content_hashes(events),
         extra_hash=_hash_texts(key + events["extra"]) >> 33,
     )
     table = columns.select(STAGED.names).to_arrow()

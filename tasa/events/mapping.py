@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import hashlib
+from collections import Counter
 from dataclasses import dataclass, field
 
 import polars as pl
 
 from tasa.config import DEFAULT_SOURCE, FileFormat, Source
-from tasa.events.personal_data import strip_column
+from tasa.events.personal_data import strip_column, stripped_kinds
 from tasa.reading.ids import MAX_ID_LENGTH, as_text, parse_ids
 from tasa.reading.numbers import NumberReader, is_blank
 from tasa.reading.table import ROW, Table, is_index, plain
@@ -17,6 +19,9 @@ from tasa.store.events import CATEGORIES
 MAX_TEXT_LENGTH = 10_000
 NO_USER = "no user"
 IN_THE_FUTURE = "time is more than a day in the future"
+_CAMPAIGN = r"(?i)[?&](?:utm_\w+|\w*clid|mc_\w+|ref|source|campaign)=[^&]*"
+_MEANING = {"user_column", "time_column", "activity_column", "category_column", "value_column", "event_id_column"}
+_MEANING |= {"order_column", "ignore_columns", "activity_prefix", "timezone", "strip_personal_data", "time_format"}
 _FLAGS = {"date_order", "time_format", "decimal", "timezone"}
 
 
@@ -25,6 +30,13 @@ def setting(source: str, name: str) -> str:
     if source == DEFAULT_SOURCE and (name in _FLAGS or name.endswith("_column")):
         return f"--{name.replace('_', '-')} (`{name}` in tasa.yaml)"
     return f"`sources.{source}.{name}` in tasa.yaml"
+
+
+def reading(source: Source) -> str:
+    """A hash of the settings that decide which events a readable file means."""
+    meaning = source.model_dump(include=_MEANING, exclude_defaults=True)
+    spelled = [(key, plain(str(value)) if "column" in key else value) for key, value in sorted(meaning.items())]
+    return hashlib.sha256(repr(spelled).encode()).hexdigest()[:16]
 
 
 def expected_columns(source: Source) -> list[str]:
@@ -40,6 +52,8 @@ class Mapping:
     source: Source
     latest: int
     advice: dict[str, str] = field(default_factory=dict)  # for each reason that a row was rejected for
+    stripped: Counter[str] = field(default_factory=Counter)  # values that lost personal data, by its kind
+    shared_activities: Counter[str] = field(default_factory=Counter)  # those of several users: `written`, `stripped`
 
     def __post_init__(self) -> None:
         self.times = TimeReader(self.source)
@@ -58,6 +72,7 @@ class Mapping:
         fitting = [text.set((text.str.len_chars() > MAX_TEXT_LENGTH).fill_null(False), None) for text in written]
         texts = [strip_column(text) for text in fitting] if source.strip_personal_data else fitting
         nothing = pl.lit(None, pl.String)
+        event_id = parse_ids(ids[0], self.table.path).set(is_blank(ids[0]), None) if ids else nothing
         activity = _joined([pl.lit(text) for text in texts[: len(parts)]], ":") if parts else pl.lit("")
         if source.activity_prefix:
             activity = pl.lit(source.activity_prefix + (":" if parts else "")) + activity
@@ -71,10 +86,15 @@ class Mapping:
             activity=activity,
             **dict(zip(CATEGORIES, slots, strict=False)),
             value=self.numbers.parse(values[0]) + 0.0 if values else pl.lit(None, pl.Float64),
-            event_id=parse_ids(ids[0], self.table.path) if ids else nothing,
+            event_id=event_id,
             position=as_text(orders[0]).cast(pl.Int64, strict=False) if orders else pl.lit(None, pl.Int64),
             extra=_joined([*self._unmapped(batch, mapped), *stripped, nothing], "\x1f"),
         )
+
+        if changes := [(raw, text) for raw, text in zip(fitting, texts, strict=True) if not raw.equals(text)]:
+            self.stripped += sum((stripped_kinds(*change) for change in changes), Counter())
+            if parts:
+                self._count_merged(events, _joined([pl.lit(text) for text in fitting[: len(parts)]], ":"))
 
         too_long = (events["user_id"].str.len_chars() > MAX_ID_LENGTH) | (
             events["event_id"].str.len_chars() > MAX_ID_LENGTH
@@ -92,6 +112,12 @@ class Mapping:
             *(("unreadable order", events["position"].is_null() & ~is_blank(c), c, "order_column") for c in orders),
         ]
         return events.with_columns(reason=self._first_fault(faults))
+
+    def _count_merged(self, events: pl.DataFrame, written: pl.Expr) -> None:
+        """A token is one user's and a campaign names no item, so taking those away merges nothing of worth."""
+        rows = events.select("user_id", "activity", written=written.str.replace_all(_CAMPAIGN, ""))
+        shared = rows.filter(pl.col("user_id").n_unique().over("written") > 1).unique("written")
+        self.shared_activities.update(written=len(shared), stripped=shared["activity"].n_unique())
 
     def _columns(self, batch: pl.DataFrame, role: str) -> list[pl.Series]:
         chosen = getattr(self.source, role)

@@ -20,8 +20,8 @@ from tasa.errors import TasaError
 from tasa.evaluation.problems import Problems, gather_problems
 from tasa.evaluation.reconstruction import reconstructs
 from tasa.models import model_class
+from tasa.pipeline.retention import expire
 from tasa.pipeline.train import recipe_for
-from tasa.pipeline.upkeep import expire
 from tasa.progress import log
 from tasa.store.embeddings import Embeddings
 from tasa.store.events import Events
@@ -45,7 +45,7 @@ def compare(settings: Settings) -> Comparison:
         events.attach(db)
         found, folds = Problems("", has_features=False), {}
         if settings.evaluation.has_tasks:
-            found = gather_problems(db, settings.evaluation, as_of, events.state.newest or 0)
+            found = gather_problems(db, settings.evaluation, as_of, events.end)
             folds = _keep_those_with_folds(found)
         until = as_of if found.first_test_time is None else min(as_of, found.first_test_time)
         moments = Moments(found.problems) if found.problems else None

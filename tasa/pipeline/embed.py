@@ -16,6 +16,7 @@ from tasa.store.embeddings import Embeddings, Publication
 from tasa.store.events import Events
 from tasa.store.home import Home
 from tasa.store.retry import outlasting_other_writers
+from tasa.training.tracking import Tracker
 from tasa.wording import counted
 
 _ROLLBACK_DEPTH = 20
@@ -44,13 +45,16 @@ def embed(settings: Settings, as_of: int | None = None, *, full: bool = False) -
     home = Home(settings.home)
     with home.lock():
         events, table = Events(home), Embeddings(home)
+        if table.publication is None and table.rows:
+            return EmbedSummary.of(_republish(settings))
         last = table.published
         until = cut_off(as_of, events, last)
         if as_of is not None and as_of < last.as_of:
             message = f"{too_early(as_of, last)} `tasa export embeddings --as-of` reads the past."
             return EmbedSummary(False, message, last.model_version, last.space, clock.iso(last.as_of))
         model = ModelVersion(settings, last.model_version)
-        published = publish_run(model, events, table, replace(last, as_of=until), full=full)
+        draft = replace(last, as_of=until, chosen_as_of=as_of or last.chosen_as_of)
+        published = publish_run(model, events, table, draft, full=full)
     record_publication(settings, published)
     return EmbedSummary.of(published)
 
@@ -83,10 +87,17 @@ def publish_model(
         idle=card.idle,
         trained_until=card.recipe.until,
         as_of=cut_off(as_of, events, table.publication),
+        chosen_as_of=as_of or (table.publication.chosen_as_of if table.publication else None),
         reason=reason,
         earlier_champions=earlier_champions[-_ROLLBACK_DEPTH:],
     )
     return publish_run(model, events, table, draft, full=True)
+
+
+def _republish(settings: Settings) -> Publication:
+    """A clean-up of the log by another tool can take the only note of a format 1 table. The alias still mirrors it."""
+    reason = "Published again, since another tool removed the table's record of its run."
+    return publish_model(settings, Tracker(settings).champion(), None, reason, [])
 
 
 def too_early(as_of: int, published: Publication) -> str:

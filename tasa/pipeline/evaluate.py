@@ -54,7 +54,7 @@ def evaluate(settings: Settings) -> EvaluationSummary:
     events = Events(home)
     with home.scratch() as scratch, Database(scratch) as db:
         events.attach(db)
-        found = gather_problems(db, settings.evaluation, published.as_of, events.state.newest or 0)
+        found = gather_problems(db, settings.evaluation, published.as_of, events.end)
         champion = load_embedder(settings, published.model_version)
         blind = _blind_to_the_labels(settings, db, champion, found.first_test_time, scratch)
         tasks = [

@@ -18,7 +18,8 @@ from tasa.events.checks import check_deliveries, data_docs
 from tasa.events.delivery import Delivery, Stager
 from tasa.events.discovery import find_files
 from tasa.events.feed import Feed
-from tasa.events.hashes import STAGED
+from tasa.events.merge import Merge, Outcome
+from tasa.pipeline.retention import earliest_kept
 from tasa.progress import progress
 from tasa.serving.output import write_frames
 from tasa.store.events import Events
@@ -26,6 +27,7 @@ from tasa.store.forgotten import Forgotten
 from tasa.store.home import Home
 from tasa.store.retry import outlasting_other_writers
 from tasa.store.sources import SourceMemory
+from tasa.wording import counted
 
 _KEPT_REPORTS = 30
 _NAMED_FILES = 20
@@ -37,11 +39,17 @@ class IngestSummary:
     rows: int
     stored: int
     already_held: int
+    corrected: int
     forgotten: int
+    expired: int
     rejected: dict[str, int]  # rows, by reason
     events: int  # in the table now
     users: int
     events_version: int
+    taken_back: int = 0  # stored rows that turned out to be the cut-off end of a file
+    stragglers: int = 0  # in the table now: events that lie beyond the body of the log
+    stripped: dict[str, int] = field(default_factory=dict)  # values that lost personal data, by its kind
+    empty: list[str] = field(default_factory=list)  # files that brought no events
     refused: list[str] = field(default_factory=list)  # one message for each file
     rejected_rows_file: str | None = None
     data_docs: str | None = None
@@ -76,30 +84,26 @@ def ingest(
     with home.lock(), home.scratch() as scratch, Database(scratch) as db:
         home.place_tables(settings.tables)
         events = Events(home)
+        earliest = earliest_kept(settings, events)
         feeds = _feeds(settings, home, events, files, flags or {}, replace)
-        stager = Stager(scratch, clock.latest_event(), Forgotten.load(home))
+        stager = Stager(scratch, clock.latest_event(), Forgotten.load(home), earliest)
         read: dict[int, Delivery] = {}
         for feed in feeds:
+            feed.removals = [events.state.erasures, events.state.rewrites, earliest]
             feed.stage(stager, max(read, default=-1) + 1)
             read |= feed.read
 
-        stored = 0
-        events.attach(db)
+        outcome, before = Outcome(), events
         if read:
-            _view_staged(db, read)
-            for row in db.table("id_conflicts", replacing=replace).to_pylist():
-                read[row["delivery"]].id_conflicts = row["conflicts"]
-            with progress("Checking"):
-                check_deliveries(list(read.values()), settings.events, home.checks)
-            if replace:
-                _require_whole(replace, list(read.values()))
-            _view_staged(db, read)
-            stored = _commit(home, db, events, feeds, replace)
+            events.attach(db)
+            merge = _checked(settings, home, db, feeds, read, replace)
+            outcome = _commit(home, scratch, merge, events, feeds, replace)
 
         events = Events(home)
         events.attach(db)
-        users = db.row("count_users")["users"]
-        return _summarise(home, feeds, stored, events, users)
+        replaced = before.state.sources[replace].events if replace in before.state.sources else 0
+        stored = events.rows - before.rows + replaced + outcome.taken_back
+        return _summarise(home, feeds, stored, outcome, events, db.row("count_users")["users"])
 
 
 def _feeds(
@@ -126,8 +130,20 @@ def _feeds(
     return feeds
 
 
-def _view_staged(db: Database, read: Mapping[int, Delivery]) -> None:
-    db.view_files("staged", [d.staged for d in read.values() if d.staged and d.refusal is None], STAGED)
+def _checked(
+    settings: Settings, home: Home, db: Database, feeds: list[Feed], read: dict[int, Delivery], replace: str | None
+) -> Merge:
+    """The merge of the deliveries that pass the checks."""
+
+    def merge() -> Merge:
+        return Merge(db, read, [row for feed in feeds for row in feed.torn_rows()], replace)
+
+    with progress("Checking"):
+        everything = merge()
+        check_deliveries(list(read.values()), settings.events, home.checks)
+    if replace:
+        _require_whole(replace, list(read.values()))
+    return merge() if any(delivery.refusal for delivery in everything.accepted.values()) else everything
 
 
 def _require_whole(source: str, deliveries: list[Delivery]) -> None:
@@ -137,40 +153,59 @@ def _require_whole(source: str, deliveries: list[Delivery]) -> None:
         raise TasaError("\n".join([f"The source {source} was left as it was:", *(problems or ["no events found"])]))
 
 
-def _commit(home: Home, db: Database, events: Events, feeds: list[Feed], replace: str | None) -> int:
+def _commit(home: Home, scratch: Path, merge: Merge, events: Events, feeds: list[Feed], replace: str | None) -> Outcome:
     """The reading is remembered before the commit and the files after it, so a crash between them loses nothing."""
     feeds = [feed for feed in feeds if any(delivery.refusal is None for delivery in feed.read.values())]
+    batch = events.state.batch + 1
     for feed in feeds:
-        feed.note_date_order()
+        feed.note_reading(batch)
         feed.memory.save(home, feed.name, events.state)
     with progress("Storing"):
-        span = db.row("staged_span")
-        span["oldest"] = max(span["oldest"], events.state.expired_before)
-        rows = db.stream("new_events", batch=events.state.batch + 1, replacing=replace, **span)
-        stored = events.append(rows, clock.now(), replace)
+        rows, outcome = merge.run(scratch, batch)
+        events.append(rows, replacing=replace, outdated=events.locate(outcome.outdated), moved=outcome.moved)
     for feed in feeds:
+        feed.removals[1] = Events(home).state.rewrites
         feed.note_files()
         feed.memory.save(home, feed.name, events.state)
-    return stored
+    return outcome
 
 
-def _summarise(home: Home, feeds: list[Feed], stored: int, events: Events, users: int) -> IngestSummary:
+def _summarise(
+    home: Home, feeds: list[Feed], stored: int, outcome: Outcome, events: Events, users: int
+) -> IngestSummary:
     read = [delivery for feed in feeds for delivery in feed.read.values()]
     accepted = [d for d in read if d.refusal is None] + [d for feed in feeds for d in feed.known]
+    new = [delivery for delivery in read if delivery.refusal is None and not delivery.is_repeat]
+    for delivery in _all_left_out(new) or _all_left_out(accepted):
+        reasons = {**delivery.rejected, "past `events.retention_days`": delivery.expired}
+        why = "; ".join(f"{count:,}: {reason}" for reason, count in reasons.items() if count)
+        delivery.refusal = f"every one of its {counted(delivery.rows, 'row')} was left out. {why}."
+    known = [delivery for feed in feeds for delivery in feed.known]
     return IngestSummary(
-        files=len(accepted),
+        files=sum(delivery.refusal is None for delivery in accepted),
         rows=sum(delivery.rows for delivery in accepted),
         stored=stored,
-        already_held=sum(delivery.events for delivery in accepted) - stored,
+        already_held=sum(delivery.events for delivery in accepted) - stored - outcome.corrected,
+        corrected=outcome.corrected,
+        expired=sum(delivery.expired for delivery in accepted),
+        taken_back=outcome.taken_back,
+        stragglers=events.state.body.stragglers if events.state.body else events.rows,
+        stripped=dict(sum((delivery.stripped for delivery in new), Counter()).most_common()),
+        empty=[str(delivery.path) for delivery in accepted if not delivery.events],
         forgotten=sum(delivery.forgotten for delivery in accepted),
         rejected=dict(sum((delivery.rejected for delivery in accepted), Counter()).most_common()),
         events=events.rows,
         users=users,
         events_version=events.version,
-        refused=[f"{delivery.path}: {delivery.refusal}" for delivery in read if delivery.refusal],
+        refused=[f"{delivery.path}: {delivery.refusal}" for delivery in read + known if delivery.refusal],
         rejected_rows_file=_list_rejected_rows(home.reports / "rejected", read),
         data_docs=str(data_docs(home.checks)) if read else None,
     )
+
+
+def _all_left_out(deliveries: list[Delivery]) -> list[Delivery]:
+    """Those that hold rows, unless any row was an event. Turning away an erased user is no failure."""
+    return [] if any(d.events or d.forgotten for d in deliveries) else [d for d in deliveries if d.rows]
 
 
 def _list_rejected_rows(folder: Path, deliveries: list[Delivery]) -> str | None:

@@ -7,6 +7,7 @@ from typing import Any
 from tasa import clock
 from tasa.clock import SECOND
 from tasa.config import Settings
+from tasa.embedding.cut_off import cut_off
 from tasa.errors import TasaError
 from tasa.store.embeddings import Embeddings
 from tasa.store.events import Events
@@ -25,6 +26,7 @@ def status(settings: Settings, runs: int = 7) -> dict[str, Any]:
         "home": str(home.root),
         "events": events.rows,
         "events_version": events.version if events.rows else None,
+        "stragglers": events.state.body.stragglers if events.state.body else events.rows,
         "sources": _sources(settings, events),
         "champion": None,
         "embeddings": None,
@@ -47,7 +49,7 @@ def status(settings: Settings, runs: int = 7) -> dict[str, Any]:
             "events_version": published.events_version,
             "up_to_date": published.events_batch == events.state.batch
             and published.events_rewrites == events.state.rewrites
-            and published.as_of > (events.state.newest or 0),
+            and (not events.state.body or published.as_of == cut_off(None, events, published)),
         }
         report["drift"] = [
             {"as_of": clock.iso(run.as_of), "model_version": run.model_version, "shift": None, **run.statistics}

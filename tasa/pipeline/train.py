@@ -18,7 +18,7 @@ from tasa.evaluation.reconstruction import reconstruction_accuracy
 from tasa.models import DEFAULT_MODEL, model_class
 from tasa.pipeline.embed import EmbedSummary, publish_model, too_early
 from tasa.pipeline.records import begin_training, record_publication, record_verdict
-from tasa.pipeline.upkeep import expire
+from tasa.pipeline.retention import expire
 from tasa.store.embeddings import Embeddings, Publication
 from tasa.store.events import Events
 from tasa.store.home import Home
@@ -116,7 +116,7 @@ def _rival(
     if new_space:
         return "A new space was asked for: not compared."
     if published.trained_until > recipe.until:
-        return "The champion was trained on events that were since replaced: it starts a new space."
+        return "The champion was trained up to a later time, on events since replaced or set aside: a new space."
     return load_embedder(settings, published.model_version)
 
 

@@ -1,4 +1,4 @@
-"""Taking things out of the tables: erased users, expired events, and rows and files that are out of use."""
+"""Taking things out of the tables: erased users, and rows and files that are out of use."""
 
 from __future__ import annotations
 
@@ -7,7 +7,6 @@ from dataclasses import dataclass
 
 import pyarrow as pa
 
-from tasa.clock import DAY
 from tasa.config import Settings
 from tasa.errors import TasaError
 from tasa.store.embeddings import Embeddings
@@ -41,17 +40,9 @@ def forget(settings: Settings, users: Iterable[str | None]) -> ForgetSummary:
         erased = Events(home).delete_users(pa.array(ids, pa.string()))
         Embeddings(home).vacuum(0)
         Events(home).vacuum(0)
+        Embeddings(home).purge_log()
+        Events(home).purge_log()
     return ForgetSummary(len(ids), erased)
-
-
-def expire(settings: Settings) -> int:
-    """Drop the events that are past the retention period, which counts back from the newest. Returns how many."""
-    home, days = Home(settings.home), settings.events.retention_days
-    if days is None:
-        return 0
-    with home.lock():
-        events = Events(home)
-        return 0 if events.state.newest is None else events.delete_before(events.state.newest - int(days * DAY))
 
 
 @outlasting_other_writers

@@ -12,18 +12,35 @@ if TYPE_CHECKING:
     from tasa.pipeline.ingest import IngestSummary
     from tasa.pipeline.train import TrainSummary
 
+_NAMED = 20
+
 
 def ingested(summary: IngestSummary) -> None:
     line(f"Read {counted(summary.rows, 'row')} from {counted(summary.files, 'file')}:")
     counts = {"new events stored": summary.stored, "already held": summary.already_held}
+    counts["corrections of an earlier row"] = summary.corrected
     counts |= {f"left out: {reason}": count for reason, count in summary.rejected.items()}
     counts["left out: an erased user's"] = summary.forgotten
+    counts["left out: past the retention period"] = summary.expired
     for index, (what, count) in enumerate(counts.items()):
         if count or not index:
             line(f"{count:>12,}  {what}")
+    if summary.taken_back:
+        line(f"Took back {counted(summary.taken_back, 'event')} from the cut-off last line of an earlier copy.")
+    if summary.stripped:
+        line("Stripped from the text: " + ", ".join(f"{kind} ({n:,})" for kind, n in summary.stripped.items()) + ".")
+    if summary.empty:
+        more = f" and {len(summary.empty) - _NAMED} more" * (len(summary.empty) > _NAMED)
+        line(f"No events in {', '.join(summary.empty[:_NAMED])}{more}.")
     if summary.rejected_rows_file:
         line(f"The rows left out are listed in {summary.rejected_rows_file}")
     line(f"The store holds {counted(summary.events, 'event')} of {counted(summary.users, 'user')}.")
+    _stragglers(summary.stragglers)
+
+
+def _stragglers(count: int) -> None:
+    if count:
+        line(f"{counted(count, 'event')} dated after the rest of the log will count once it gets there.")
 
 
 def trained(summary: TrainSummary) -> None:
@@ -81,6 +98,7 @@ def status(report: dict[str, Any]) -> None:
             for source in report["sources"]
         ),
     )
+    _stragglers(report["stragglers"])
     champion, embeddings = report["champion"], report["embeddings"]
     if champion is None:
         return line(f"There is no model yet. Run `tasa {'train' if report['events'] else 'run'}`.")
@@ -88,7 +106,7 @@ def status(report: dict[str, Any]) -> None:
         f"Champion: version {champion['version']} ({champion['model']}), space {champion['space']}. "
         + champion["reason"]
     )
-    behind = "" if embeddings["up_to_date"] else " Newer events are waiting for `tasa embed`."
+    behind = "" if embeddings["up_to_date"] else " Changes are waiting for `tasa embed`."
     line(f"Embeddings: {embeddings['users']:,} users, as of {embeddings['as_of']}.{behind}")
     table(
         ["As of", "Version", "Users embedded", "New events", "Unknown activities", "Vector shift"],

@@ -8,33 +8,46 @@ from __future__ import annotations
 
 import json
 import math
+import re
 import time
 import uuid
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from itertools import chain, takewhile
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
-from deltalake import CommitProperties, DeltaTable
-from deltalake.exceptions import CommitFailedError
+from deltalake import CommitProperties, DeltaTable, Schema
+from deltalake.exceptions import CommitFailedError, DeltaError
 from deltalake.transaction import AddAction, RemoveAction
 
-from tasa.store.files import flush
+from tasa.errors import TasaError
+from tasa.models.trails import Array
+from tasa.store.files import flush, read_json, write_json
 from tasa.store.locations import is_remote
 
 _NOTE = "tasa"
+_NOTE_COPY = "_tasa_note.json"  # checkpoints leave out commit info, so a clean-up of the log can remove the original
+_HARMLESS_FEATURES = {"timestampNtz", "vacuumProtocolCheck", "v2Checkpoint"}
+_QUOTES_ROWS = r'minValues|"predicate"'
 
 FILE_BYTES = 128 << 20
 
 Rows = Iterable[pa.RecordBatch | pa.Table]
+Note = dict[str, Any]
 
 
 class Snapshot:
-    """Writers take the home's write lock, and then their snapshot. A commit on one that is out of date fails."""
+    """Writers take the home's write lock, and then their snapshot. A commit on one that is out of date fails.
+
+    Other tools may have committed since the note was written. `outside_changes` counts their commits that changed rows.
+    """
 
     def __init__(self, folder: Path, schema: pa.Schema, row_group: int) -> None:
         self._row_group = row_group
@@ -43,26 +56,59 @@ class Snapshot:
         self._remote = is_remote(folder)
         self._uri = str(folder) if self._remote else folder.as_uri()
         self._looked_at = time.monotonic()
-        self._table = DeltaTable(self._uri) if any(folder.glob("_delta_log/*.json")) else None
+        self._table = self._open() if any(folder.glob("_delta_log/*.json")) else None
         self.version = self._table.version() if self._table else -1
         self._written_at = _written_at(self._commit_file(self.version))  # tells a rebuilt table from this one
-        self.files: list[Path] = []
+        self._names: dict[Path, str] = {}  # as the log spells them
         self.rows = 0
-        self.note: dict[str, Any] | None = None
         if self._table:
-            added = pa.table(self._table.get_add_actions())
-            self.files = sorted(folder / name for name in added["path"].to_pylist())
-            self.rows = sum(added["num_records"].to_pylist())
-            self.note = next(self.notes(), None)
+            for file in pa.table(self._table.get_add_actions()).select(["path", "num_records"]).to_pylist():
+                self._names[path := folder / unquote(file["path"])] = file["path"]
+                self.rows += file["num_records"] or open_parquet(path).metadata.num_rows
+        self.files = sorted(self._names)
+        self.note, self.outside_changes = self._latest_note()
 
-    def notes(self) -> Iterator[dict[str, Any] | None]:
-        """The notes of this version and of earlier ones, newest first."""
+    def _open(self) -> DeltaTable:
+        try:
+            table = DeltaTable(self._uri)
+        except DeltaError as error:
+            raise TasaError(f"The table {self.folder} cannot be opened: {error}") from None
+        metadata = table.metadata()
+        features = set(table.protocol().reader_features or ()) - _HARMLESS_FEATURES
+        if metadata.configuration.get("delta.columnMapping.mode", "none") != "none":
+            features.add("columnMapping")
+        if metadata.partition_columns:
+            features.add("partitions")
+        if features:
+            raise TasaError(
+                f"Another tool gave the table {self.folder} features that tasa does not read: "
+                f"{', '.join(sorted(features))}. Drop them with that tool, or restore the table from a backup."
+            )
+        return table
+
+    def _commits(self) -> Iterator[tuple[Note | None, bool]]:
+        """Each commit's note and whether it changed rows, newest first, as far back as the log goes."""
         # The library's own history() comes back empty if the path holds a # or a ?.
-        commits = map(self._commit_file, range(self.version, -1, -1))
-        for commit in takewhile(lambda path: path.exists(), commits):
-            for action in map(json.loads, commit.read_bytes().splitlines()):
-                if _NOTE in action.get("commitInfo", {}):
-                    yield json.loads(action["commitInfo"][_NOTE])
+        for path in takewhile(lambda path: path.exists(), map(self._commit_file, range(self.version, -1, -1))):
+            actions = [body for line in path.read_bytes().splitlines() for body in json.loads(line).values()]
+            note = next((json.loads(body[_NOTE]) for body in actions if _NOTE in body), None)
+            yield note, any(body.get("dataChange") for body in actions)
+
+    def _latest_note(self) -> tuple[Note | None, int]:
+        changes: list[bool] = []
+        for note, changed_rows in self._commits():
+            if note:
+                return note, sum(changes)
+            changes.append(changed_rows)
+        copy = read_json(self.folder / _NOTE_COPY, {"version": -1, "note": None}) if self._table else None
+        if copy is None:
+            return None, 0
+        lost = self.version - copy["version"] - len(changes)  # a commit that is gone may have changed anything
+        return copy["note"], sum(changes) + max(0, lost)
+
+    def notes(self) -> Iterator[Note]:
+        """The notes of this version and of earlier ones, newest first. The first may come twice."""
+        return filter(None, chain([self.note], (note for note, _ in self._commits())))
 
     def is_current(self) -> bool:
         """Whether nothing has been committed since: two looks at the log, made at most once a second on S3."""
@@ -91,7 +137,7 @@ class Snapshot:
                 written.append(path := self.folder / f"{uuid.uuid4().hex}.parquet")
                 with path.open("wb") as file, pq.ParquetWriter(file, self.schema, use_dictionary=texts) as writer:
                     for batch in chain([first], batches):
-                        writer.write(batch.select(self.schema.names).cast(self.schema), self._row_group)
+                        writer.write(conform(pa.table(batch), self.schema), self._row_group)
                         if file.tell() >= FILE_BYTES:
                             break
                 if not self._remote:
@@ -102,30 +148,47 @@ class Snapshot:
             raise
         return written
 
-    def commit(self, note: dict[str, Any], add: Sequence[Path] = (), remove: Sequence[Path] = ()) -> None:
+    def commit(self, note: Note, add: Sequence[Path] = (), remove: Sequence[Path] = ()) -> None:
         self._make_folder()
         table = self._table or DeltaTable.create(self._uri, self.schema, mode="ignore")
         now = time.time_ns() // 1_000_000
-        actions: list[AddAction | RemoveAction] = [RemoveAction(path.name, True, now) for path in remove]
+        actions: list[AddAction | RemoveAction] = [RemoveAction(self._names[path], True, now) for path in remove]
         for path in add:
             with open_parquet(path) as file:
                 statistics = json.dumps({"numRecords": file.metadata.num_rows})
             actions.append(AddAction(path.name, path.stat().st_size, {}, now, True, statistics))
         if table.version() > max(self.version, 0):
             raise CommitFailedError("another writer made the first commit")
-        table.create_write_transaction(actions, "append", self.schema, commit_properties=_carrying(note))
+        declared = {field.name for field in table.schema().fields}
+        if new := [field for field in Schema.from_arrow(self.schema).fields if field.name not in declared]:
+            table.alter.add_columns(new, commit_properties=_carrying(None))
+        version = table.version() + 1
+        table.create_write_transaction(actions, "append", table.schema(), commit_properties=_carrying(note))
+        self._keep_copy(note, version)
 
-    def without(self, unwanted: Callable[[pa.Table], Any], column: str) -> tuple[list[Path], list[Path], int]:
-        """Files to add and to remove so that the rows `unwanted` marks are gone, and how many those are."""
-        add, remove, dropped = [], [], 0
+    def find(self, marks: Callable[[pa.ChunkedArray], pa.ChunkedArray], column: str) -> dict[Path, Array]:
+        """The numbers of the rows whose `column` is marked, for each file that has any."""
+        found = {}
         for path in self.files:
             with open_parquet(path) as file:
-                if count := unwanted(file.read([column])).to_numpy().sum():
-                    groups = (file.read_row_group(group) for group in range(file.num_row_groups))
-                    add += self.write(rows.filter(~unwanted(rows).to_numpy()) for rows in groups)
-                    remove.append(path)
-                    dropped += int(count)
-        return add, remove, dropped
+                values = file.read([column])[column].cast(self.schema.field(column).type)
+            if len(rows := np.flatnonzero(marks(values).fill_null(False).to_numpy())):
+                found[path] = rows
+        return found
+
+    def copy_without(self, unwanted: Mapping[Path, Array]) -> list[Path]:
+        """New files that hold all the rows of these files but the numbered ones."""
+
+        def others(path: Path) -> Iterator[pa.Table]:
+            with open_parquet(path) as file:
+                keep = np.ones(file.metadata.num_rows, bool)
+                keep[unwanted[path]] = False
+                for group in range(file.num_row_groups):
+                    rows = conform(file.read_row_group(group), self.schema)
+                    mine, keep = np.split(keep, [len(rows)])
+                    yield rows.filter(mine)
+
+        return [written for path in unwanted for written in self.write(others(path))]
 
     def vacuum(self, keep_hours: int) -> None:
         """Delete the files that only older versions use, and those that a killed writer never committed."""
@@ -133,14 +196,41 @@ class Snapshot:
             for path in self.folder.glob("*.parquet"):
                 path.unlink()
             return
-        properties = _carrying(self.note)
+        properties = _carrying(None if self.outside_changes else self.note)
         self._table.vacuum(
             keep_hours, dry_run=False, enforce_retention_duration=False, full=True, commit_properties=properties
         )
+        if self.note and not self.outside_changes:
+            self._keep_copy(self.note, self._table.version())
+
+    def purge_log(self) -> None:
+        """Other tools quote user ids in the log, as statistics and predicates. If any did, start it afresh from here.
+
+        The statistics of a file that is still in use stay: they quote only rows of that file.
+        """
+        log = self.folder / "_delta_log"
+        older = sorted(path for path in log.glob("[0-9]*") if int(path.name[:20]) < self.version)
+        if self._table and any(map(_quotes_rows, older)):
+            self._table.create_checkpoint()
+            for path in sorted(older, key=_quotes_rows):  # those go last, so that a killed run is taken up again
+                path.unlink()
+
+    def _keep_copy(self, note: Note, version: int) -> None:
+        copy, path = {"version": version, "note": note}, self.folder / _NOTE_COPY
+        if self._remote:
+            path.write_text(json.dumps(copy), "utf-8")
+        else:
+            write_json(path, copy)
 
     def _make_folder(self) -> None:
         if not self._remote:
             self.folder.mkdir(parents=True, exist_ok=True)
+
+
+def conform(rows: pa.Table, schema: pa.Schema) -> pa.Table:
+    """An older file lacks the columns that were added since, and other tools write other types of text."""
+    columns = (rows[name] if name in rows.column_names else pa.nulls(len(rows)) for name in schema.names)
+    return pa.table(list(columns), names=schema.names).cast(schema)
 
 
 def open_parquet(path: Path) -> pq.ParquetFile:
@@ -159,6 +249,15 @@ def read_row_groups(path: Path, groups: Sequence[int]) -> list[pa.Table]:
         return list(chain.from_iterable(pool.map(read, (groups[i : i + size] for i in range(0, len(groups), size)))))
 
 
+def _quotes_rows(log_file: Path) -> bool:
+    if log_file.suffix != ".parquet":
+        return re.search(_QUOTES_ROWS.encode(), log_file.read_bytes()) is not None
+    with open_parquet(log_file) as checkpoint:
+        added = checkpoint.read(["add"]).flatten()
+    statistics = added["add.stats"] if "add.stats" in added.column_names else pa.array([], pa.string())
+    return "add.stats_parsed" in added.column_names or bool(pc.any(pc.match_substring(statistics, "minValues")).as_py())
+
+
 def _written_at(path: Path) -> float | None:
     try:
         return path.stat().st_mtime
@@ -166,6 +265,6 @@ def _written_at(path: Path) -> float | None:
         return None
 
 
-def _carrying(note: dict[str, Any] | None) -> CommitProperties:
+def _carrying(note: Note | None) -> CommitProperties:
     """The library would otherwise rebase the commit, whose rows and note were worked out from the older version."""
     return CommitProperties(custom_metadata={_NOTE: json.dumps(note)}, max_commit_retries=0)

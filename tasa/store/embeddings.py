@@ -17,7 +17,7 @@ import pyarrow.compute as pc
 from tasa.errors import NothingPublished
 from tasa.models.idle import IdleCurves
 from tasa.models.trails import Array
-from tasa.store.delta import Snapshot, open_parquet, read_row_groups
+from tasa.store.delta import Snapshot, conform, open_parquet, read_row_groups
 from tasa.store.events import TIME
 from tasa.store.home import Home
 
@@ -31,6 +31,7 @@ SCHEMA = pa.schema(
     }
 )
 _MAX_APPENDS = 16
+_OUT_OF_STEP = -1  # matches no state of the events, so the next run embeds everyone
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,7 @@ class Publication:
     as_of: int
     reason: str  # why this model is the champion
     earlier_champions: list[int] = field(default_factory=list)  # oldest first
+    chosen_as_of: int | None = None  # the last cut-off that was asked for by name
     run: int = 0
     events_version: int = 0
     events_batch: int = 0
@@ -102,8 +104,11 @@ class Embeddings:
         self._home = home.root
         self._snapshot = Snapshot(home.embeddings, SCHEMA, row_group=1 << 13)
         self.publication = Publication.from_note(self._snapshot.note) if self._snapshot.note else None
+        if self.publication and self._snapshot.outside_changes:
+            self.publication = replace(self.publication, events_rewrites=_OUT_OF_STEP, appends=_MAX_APPENDS)
+        self.rows = self._snapshot.rows
         self.is_current = self._snapshot.is_current
-        self.vacuum = self._snapshot.vacuum
+        self.vacuum, self.purge_log = self._snapshot.vacuum, self._snapshot.purge_log
 
     @property
     def published(self) -> Publication:
@@ -113,7 +118,7 @@ class Embeddings:
 
     def recent_runs(self, count: int) -> list[Publication]:
         """Newest first. Upkeep repeats a run's note, so each is taken once."""
-        runs = groupby(filter(None, self._snapshot.notes()), key=lambda note: note["run"])
+        runs = groupby(self._snapshot.notes(), key=lambda note: note["run"])
         return [Publication.from_note(next(notes)) for _, notes in islice(runs, count)]
 
     def count(self) -> int:
@@ -136,9 +141,9 @@ class Embeddings:
         self._snapshot.commit(asdict(replace(publication, appends=appends)), files, self._snapshot.files * full)
 
     def delete_users(self, users: pa.Array) -> None:
-        add, remove, dropped = self._snapshot.without(lambda rows: pc.is_in(rows["user_id"], users), "user_id")
-        if dropped:
-            self._snapshot.commit(asdict(self.published), add, remove)
+        if found := self._snapshot.find(lambda ids: pc.is_in(ids, users), "user_id"):
+            note = asdict(self.publication) if self.publication else {}
+            self._snapshot.commit(note, self._snapshot.copy_without(found), list(found))
 
     def compact(self) -> bool:
         """Drop the rows that later runs replaced, once many runs have been appended."""
@@ -149,9 +154,9 @@ class Embeddings:
 
     @cached_property
     def _keys(self) -> pl.DataFrame:
-        columns = ["user_id", "run"]
-        parts = (open_parquet(path).read(columns) for path in self._snapshot.files)
-        return pl.DataFrame(pa.concat_tables([SCHEMA.empty_table().select(columns), *parts])).with_row_index()
+        keys = SCHEMA.empty_table().select(["user_id", "run"])
+        parts = (open_parquet(path).read(keys.column_names).cast(keys.schema) for path in self._snapshot.files)
+        return pl.DataFrame(pa.concat_tables([keys, *parts])).with_row_index()
 
     def _current_rows(self, users: pa.Array | None) -> Iterator[pa.Table]:
         """The narrow columns say which rows are current and wanted; only the row groups that hold any are read."""
@@ -168,4 +173,5 @@ class Embeddings:
             *keeps, wanted = np.split(wanted, np.cumsum(sizes))
             groups = [group for group, keep in enumerate(keeps) if keep.any()]
             for group, rows in zip(groups, read_row_groups(path, groups), strict=True):
-                yield (rows if keeps[group].all() else rows.filter(keeps[group])).cast(SCHEMA)
+                rows = conform(rows, SCHEMA)
+                yield rows if keeps[group].all() else rows.filter(keeps[group])

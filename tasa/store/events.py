@@ -2,15 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 
+import numpy as np
+import polars as pl
 import pyarrow as pa
 import pyarrow.compute as pc
+from pydantic import TypeAdapter
 
+from tasa import clock
 from tasa.clock import EARLIEST
 from tasa.db import Database
+from tasa.errors import TasaError
+from tasa.models.trails import Array
 from tasa.store.delta import FILE_BYTES, Rows, Snapshot
 from tasa.store.home import Home
 
@@ -31,6 +38,7 @@ SCHEMA = pa.schema(
         "content_hash": pa.int32(),  # of the time, activity and attributes: breaks ties in time
         "extra_hash": pa.int32(),  # of the rest of the row: tells apart events that are otherwise alike
         "batch": pa.int64(),  # the ingest that stored the row
+        "layout": pa.int32(),  # a hash of its file's column names: extra hashes compare only within one layout
     }
 )
 _SMALL_FILES = 16
@@ -45,17 +53,24 @@ class SourceTotals:
 
 
 @dataclass(frozen=True)
+class Body:
+    """Where the body of the log ends. Later events are stragglers, which wait for the log to reach them."""
+
+    end: int  # the time of its newest event
+    long_gap: int  # a silence of more than this is unusual for this log
+    stragglers: int
+
+
+@dataclass(frozen=True)
 class EventsState:
     """The note on each commit."""
 
     batch: int = 0
     rewrites: int = 0  # goes up when stored events are taken back, after which every user counts as changed
-    expired_before: int = EARLIEST  # older events were dropped for their age, and are not stored again
+    erasures: int = 0
+    expired_before: int = EARLIEST  # older events were dropped for their age
     sources: dict[str, SourceTotals] = field(default_factory=dict)
-
-    @property
-    def newest(self) -> int | None:
-        return max((totals.newest for totals in self.sources.values()), default=None)
+    body: Body | None = None
 
 
 class Events:
@@ -63,40 +78,65 @@ class Events:
 
     def __init__(self, home: Home) -> None:
         self._snapshot = Snapshot(home.events, SCHEMA, row_group=1 << 17)
-        note = self._snapshot.note or {"sources": {}}
-        self.state = EventsState(**{**note, "sources": {k: SourceTotals(**v) for k, v in note["sources"].items()}})
         self.version = self._snapshot.version
         self.rows = self._snapshot.rows
         self.is_current = self._snapshot.is_current
-        self.vacuum = self._snapshot.vacuum
+        self.vacuum, self.purge_log = self._snapshot.vacuum, self._snapshot.purge_log
+
+    @cached_property
+    def state(self) -> EventsState:
+        """From the note; or from the rows, if another tool changed them or the note was lost."""
+        state = TypeAdapter(EventsState).validate_python(self._snapshot.note or {})
+        changes = self._snapshot.outside_changes or sum(one.events for one in state.sources.values()) != self.rows
+        if changes:
+            state = replace(state, rewrites=state.rewrites + changes)
+        return self._recounted(state, self._snapshot.files) if changes or (self.rows and not state.body) else state
+
+    @property
+    def end(self) -> int:
+        """The time of the newest event that is no straggler."""
+        return self.state.body.end if self.state.body else 0
 
     def attach(self, db: Database) -> None:
         db.view_files("events", self._snapshot.files, SCHEMA)
 
-    def append(self, rows: Rows, now: int, replacing: str | None = None) -> int:
-        """Store rows of the next batch, in place of all that the source `replacing` held. Returns how many."""
+    def locate(self, places: pl.DataFrame) -> dict[Path, Array]:
+        """Rows by file, from the `file_index` and `file_row_number` that a query of the attached view gave."""
+        by_file = places.group_by("file_index").agg("file_row_number")
+        return {self._snapshot.files[index]: np.array(rows) for index, rows in by_file.iter_rows()}
+
+    def append(
+        self,
+        rows: Rows,
+        *,
+        replacing: str | None = None,
+        outdated: dict[Path, Array] | None = None,
+        moved: bool = False,
+    ) -> None:
+        """Store the next batch, in place of the `outdated` rows or of all that the source `replacing` held.
+
+        `moved` says that an event is no longer at the time that it had.
+        """
+        state, unwanted = self.state, outdated or {}
+        if replacing in state.sources:
+            unwanted = self._snapshot.find(lambda source: pc.equal(source, replacing), "source")
+            state = replace(state, sources={name: one for name, one in state.sources.items() if name != replacing})
         added = self._snapshot.write(rows)
-        new = self._totals(added)
-        state = replace(self.state, batch=self.state.batch + 1, sources=dict(self.state.sources))
-        kept: list[Path] = []
-        removed: list[Path] = []
-        if replacing is not None and replacing in state.sources:
-            del state.sources[replacing]
-            kept, removed, _ = self._snapshot.without(lambda rows: pc.equal(rows["source"], replacing), "source")
-            state = replace(state, rewrites=state.rewrites + 1)
-        for name, (count, newest) in new.items():
-            old = state.sources.get(name, SourceTotals(0, newest, now, state.batch))
-            state.sources[name] = SourceTotals(old.events + count, max(old.newest, newest), now, old.first_batch)
-        if added or removed:
-            self._snapshot.commit(asdict(state), added + kept, removed)
-        return sum(count for count, _ in new.values())
+        if added or unwanted:
+            rewrites = state.rewrites + (moved or replacing in self.state.sources)
+            self._commit(replace(state, batch=state.batch + 1, rewrites=rewrites), added, unwanted)
 
     def delete_users(self, users: pa.Array) -> int:
-        return self._delete(lambda rows: pc.is_in(rows["user_id"], users), "user_id", self.state)
+        found = self._snapshot.find(lambda ids: pc.is_in(ids, users), "user_id")
+        if found or self._snapshot.outside_changes:
+            self._commit(replace(self.state, erasures=self.state.erasures + 1), [], found)
+        return sum(map(len, found.values()))
 
-    def delete_before(self, instant: int) -> int:
-        state = replace(self.state, rewrites=self.state.rewrites + 1, expired_before=instant)
-        return self._delete(lambda rows: pc.less(rows["timestamp"], pa.scalar(instant, TIME)), "timestamp", state)
+    def older_than(self, instant: int) -> dict[Path, Array]:
+        return self._snapshot.find(lambda times: pc.less(times, pa.scalar(instant, TIME)), "timestamp")
+
+    def expire(self, rows: dict[Path, Array], before: int) -> None:
+        self._commit(replace(self.state, rewrites=self.state.rewrites + 1, expired_before=before), [], rows)
 
     def compact(self, scratch: Path) -> bool:
         """Merge the small files once there are many."""
@@ -108,17 +148,33 @@ class Events:
             self._snapshot.commit(asdict(self.state), self._snapshot.write(db.stream("events_in_order")), small)
         return True
 
-    def _delete(self, unwanted: Callable[[pa.Table], pa.ChunkedArray], column: str, state: EventsState) -> int:
-        add, remove, dropped = self._snapshot.without(unwanted, column)
-        if dropped:
-            left = self._totals([*(set(self._snapshot.files) - set(remove)), *add])
-            sources = {name: replace(old, events=left.get(name, [0])[0]) for name, old in state.sources.items()}
-            self._snapshot.commit(asdict(replace(state, sources=sources)), add, remove)
-        return dropped
+    def _commit(self, state: EventsState, added: list[Path], unwanted: dict[Path, Array]) -> None:
+        added = added + self._snapshot.copy_without(unwanted)
+        files = [path for path in self._snapshot.files if path not in unwanted] + added
+        self._snapshot.commit(asdict(self._recounted(state, files)), added, list(unwanted))
 
-    @staticmethod
-    def _totals(files: Sequence[Path]) -> dict[str, tuple[int, int]]:
-        """Each source's number of events and newest time."""
+    def _recounted(self, state: EventsState, files: Sequence[Path]) -> EventsState:
+        """The state with the totals and the body of these files."""
+        now = clock.now()
         with Database() as db:
             db.view_files("events", files, SCHEMA)
-            return {row["source"]: (row["events"], row["newest"]) for row in db.table("source_totals").to_pylist()}
+            totals, body = db.table("source_totals").to_pylist(), find_body(db, now)
+        if any(row["incomplete"] for row in totals):
+            raise TasaError(
+                f"Another tool added rows to {self._snapshot.folder} that lack tasa's own columns. Delete the rows "
+                "whose `bucket` or `batch` is null with that tool, and deliver them through `tasa ingest`."
+            )
+        sources = {name: replace(old, events=0) for name, old in state.sources.items()}
+        noted_batch = (self._snapshot.note or {}).get("batch", 0)
+        for row in totals:
+            old = sources.get(row["source"], SourceTotals(0, 0, now, row["first_batch"]))
+            received_at = now if row["last_batch"] > noted_batch else old.received_at
+            sources[row["source"]] = SourceTotals(row["events"], row["newest"], received_at, old.first_batch)
+        batch = max([state.batch, *(row["last_batch"] for row in totals)])
+        return replace(state, batch=batch, sources=sources, body=body)
+
+
+def find_body(db: Database, now: int) -> Body | None:
+    """Of the database's `events`. None if there are none up to `now`."""
+    row = db.row("log_body", now=now)
+    return None if row["end"] is None else Body(**row)

@@ -6,7 +6,7 @@ import hashlib
 import json
 import os
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -42,6 +42,16 @@ def read_json(path: Path, default: Any) -> Any:
 def sha256_of(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def prefix_digests(path: Path, sizes: Iterable[int]) -> Iterator[tuple[int, str]]:
+    """For each size, the SHA-256 of that many of the file's first bytes."""
+    so_far = hashlib.sha256()
+    with path.open("rb") as file:
+        for size in sorted(sizes):
+            while block := file.read(min(size - file.tell(), 1 << 20)):
+                so_far.update(block)
+            yield size, so_far.hexdigest()
 
 
 def write_private(path: Path, text: str) -> None:

@@ -16,7 +16,7 @@ from tasa.progress import log
 from tasa.store.files import read_json, write_json, write_private
 from tasa.store.locations import locate
 
-FORMAT = 1
+FORMAT = 2
 
 
 class Home:
@@ -71,8 +71,10 @@ class Home:
             log.info("Waiting for another tasa run to finish (%s lock)", name)
             lock.acquire()
         try:
-            if not self._format.exists():
-                write_json(self._format, {"format": FORMAT})
+            # Format 2 only adds columns and fields, so a home of format 1 is migrated by saying so before a write.
+            marker = read_json(self._format, {})
+            if not marker or (name == "write" and marker["format"] < FORMAT):
+                write_json(self._format, {**marker, "format": FORMAT})
             yield
         finally:
             lock.release()

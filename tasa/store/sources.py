@@ -9,7 +9,7 @@ from typing import Any
 
 from tasa.config import DateOrder
 from tasa.store.events import EventsState
-from tasa.store.files import read_json, sha256_of, write_json
+from tasa.store.files import prefix_digests, read_json, write_json
 from tasa.store.home import Home
 from tasa.store.locations import is_remote
 
@@ -26,24 +26,28 @@ class SourceMemory:
     date_order: DateOrder | None = None  # as the source's own values settled it
     files: dict[str, dict[str, Any]] = field(default_factory=dict)  # by digest: how it was read, and what it held
     digests: dict[str, str] = field(default_factory=dict)  # by a hash of the path and the file's times
+    tails: dict[str, dict[str, Any]] = field(default_factory=dict)  # by digest: a size, and a row that may be torn
+    order: list[str] = field(default_factory=list)  # the digests that earlier loads of the source read, oldest first
 
     @staticmethod
     def load(home: Home, name: str, state: EventsState, *, afresh: bool = False) -> SourceMemory:
         batch = state.sources[name].first_batch if name in state.sources else 0
         memory = SourceMemory(**read_json(home.sources / name / f"{batch}.json", {"first_batch": batch}))
-        return SourceMemory(state.batch + 1, memory.settings) if afresh or not batch else memory
+        if batch and not afresh:
+            return memory
+        return SourceMemory(state.batch + 1, memory.settings, order=list(memory.files))
 
     def save(self, home: Home, name: str, state: EventsState) -> None:
         write_json(home.sources / name / f"{self.first_batch}.json", asdict(self))
         if name not in state.sources:  # its flags are kept even if its first files hold no events
             write_json(home.sources / name / "0.json", asdict(SourceMemory(0, self.settings)))
 
-    def digest(self, path: Path) -> str:
-        """A hash of the file's content, which is read only if the file was touched since it was last seen."""
+    def digest(self, path: Path) -> tuple[str, int]:
+        """A hash of the file's content, and its size. It is read only if it was touched since it was last seen."""
         stat: Any = path.stat()
         if is_remote(path):
-            return f"{stat.as_info()['ETag']}-{stat.st_size}"  # S3 has hashed it already
+            return f"{stat.as_info()['ETag']}-{stat.st_size}", stat.st_size  # S3 has hashed it already
         stamp = hashlib.sha256(repr((path, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)).encode()).hexdigest()
         if stamp not in self.digests:
-            self.digests[stamp] = sha256_of(path)
-        return self.digests[stamp]
+            self.digests[stamp] = dict(prefix_digests(path, [stat.st_size]))[stat.st_size]
+        return self.digests[stamp], stat.st_size

@@ -120,6 +120,10 @@ class Tracker:
         with self._errors():
             self._client.set_registered_model_alias(self.name, CHAMPION, str(version))
 
+    def champion(self) -> int:
+        with self._errors():
+            return int(self._client.get_model_version_by_alias(self.name, CHAMPION).version)
+
     def download(self, version: int, folder: Path) -> Path:
         with self._errors():
             run_id = self._client.get_model_version(self.name, str(version)).run_id

@@ -102,7 +102,7 @@ def stage(tmp_path):
 
 def events(delivery):
     assert delivery.refusal is None
-    return pl.read_parquet(delivery.staged.read_bytes()).sort("timestamp", "user_id")
+    return pl.read_parquet(delivery.staged.read_bytes()).drop("row").sort("timestamp", "user_id")
 
 
 def test_the_clean_file(stage):

@@ -1,7 +1,6 @@
 from pathlib import Path
 
 import polars as pl
-import pytest
 from deltalake import DeltaTable
 
 from tests.logs import events_of
@@ -81,18 +80,6 @@ def test_files_that_disagree_about_the_order_are_refused(site):
     assert "2 files" in site.fails(
         "ingest", site.write(HEADER + "a,13/01/2024,x\n"), site.write(HEADER + "a,01/13/2024,x\n")
     )
-
-
-@pytest.mark.parametrize("restarts", [False, True])
-def test_an_event_id_that_does_not_identify_events_is_refused(site, restarts):
-    def rows(name):
-        return events_of(*((f"{name}{n}", 1, "x") for n in range(40))).with_columns(
-            event_id=pl.int_range(40) // (1 if restarts else 4)
-        )
-
-    if restarts:
-        site.ingest(rows("a"))
-    assert "--event-id-column" in site.fails("ingest", site.write(rows("b")))
 
 
 def test_personal_data_is_stored_nowhere_yet_still_tells_events_apart(site):

@@ -64,9 +64,9 @@ def test_daily_runs_are_compacted_and_old_versions_cleared(running, monkeypatch)
 def test_retention_is_off_by_default_and_what_expired_stays_out(running, log):
     running.tasa("train")
     assert running.status()["events"] == len(log)
-    running.configure(events={"retention_days": 10})
+    running.configure(events={"retention_days": 40})
     running.tasa("train")
-    kept = log.filter(pl.col("timestamp") >= log["timestamp"].max() - (day(10) - day(0)))
+    kept = log.filter(pl.col("timestamp") >= log["timestamp"].max() - (day(40) - day(0)))
     assert running.ingest(log.reverse())["events"] == len(kept)
     assert set(running.export()["user_id"]) == set(kept["user_id"])
 

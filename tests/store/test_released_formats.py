@@ -35,6 +35,14 @@ def test_its_events_and_erased_users_are_recognised(old):
     assert user(0) not in old.export("events")["user_id"]
 
 
+def test_its_events_are_recognised_under_other_columns(old):
+    log = pl.read_csv(old.folder / "events.csv").select("user_id", "timestamp", "activity", "category", "value")
+    events = old.export("events").select(log.columns)
+    for changed in (log.with_columns(channel=1), log.with_row_index("event_id")):
+        assert old.ingest(changed)["stored"] == 0
+    assert old.export("events").select(log.columns).equals(events)
+
+
 @pytest.mark.parametrize("version", range(1, 7))
 def test_each_of_its_models_gives_the_vectors_that_it_gave(old, version):
     embedder = load_embedder(old.settings, version)

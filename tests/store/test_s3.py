@@ -76,5 +76,5 @@ def test_writers_that_share_no_lock_neither_lose_nor_double_events(site, tmp_pat
     assert [child.result().code for child in children] == [0, 0, 0]
     assert sorted(site.export("events")["user_id"]) == ["first", user(0), user(1), user(2), "shared"]
     with pytest.raises(CommitFailedError):
-        stale.delete_before(2**60)
+        stale.expire(stale.older_than(2**60), 2**60)
     assert "another home" in new_site(tables="s3://lake/two").fails("ingest", site.write(events_of(("a", 1, "x"))))

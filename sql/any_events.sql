@@ -1,0 +1,1 @@
+SELECT EXISTS (FROM events) AS found

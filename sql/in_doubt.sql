@@ -1,0 +1,1 @@
+FROM candidates WHERE moment IN (FROM contested) OR name IN (FROM contested)
