@@ -3,6 +3,7 @@
 from tasa.cli.options import Ids, Json, UsersFile
 from tasa.config import Settings
 from tasa.reporting import console, terminal
+from tasa.wording import counted
 
 
 def rollback(settings: Settings, as_json: Json = False) -> None:
@@ -25,3 +26,11 @@ def forget(
     if as_json:
         return console.as_json(summary)
     console.line(summary.describe())
+
+
+def expire(settings: Settings, as_json: Json = False) -> None:
+    """Drop the events that are past `events.retention_days`, even if that is most of them."""
+    from tasa.pipeline.retention import expire
+
+    count = expire(settings, confirmed=True)
+    console.as_json({"events": count}) if as_json else console.line(f"Dropped {counted(count, 'event')}.")

@@ -1,4 +1,4 @@
-"""Taking things out of the tables: erased users, expired events, and rows and files that are out of use."""
+"""Taking things out of the tables: erased users, and rows and files that are out of use."""
 
 from __future__ import annotations
 
@@ -9,7 +9,6 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from tasa.clock import DAY
 from tasa.config import FileFormat, Settings
 from tasa.db import Database
 from tasa.errors import TasaError
@@ -105,17 +104,9 @@ def _erase(home: Home, ids: list[str]) -> int:
     erased = Events(home).delete_users(pa.array(ids, pa.string()))
     Embeddings(home).vacuum(0)
     Events(home).vacuum(0)
+    Embeddings(home).purge_log()
+    Events(home).purge_log()
     return erased
-
-
-def expire(settings: Settings) -> int:
-    """Drop the events that are past the retention period, which counts back from the newest. Returns how many."""
-    home, days = Home(settings.home), settings.events.retention_days
-    if days is None:
-        return 0
-    with home.lock():
-        events = Events(home)
-        return 0 if events.state.newest is None else events.delete_before(events.state.newest - int(days * DAY))
 
 
 @outlasting_other_writers

@@ -137,6 +137,10 @@ class Tracker:
                 return True
         return False
 
+    def champion(self) -> int:
+        with self._errors():
+            return int(self._client.get_model_version_by_alias(self.name, CHAMPION).version)
+
     def download(self, version: int, folder: Path) -> Path:
         with self._errors():
             run_id = self._client.get_model_version(self.name, str(version)).run_id
