@@ -60,6 +60,7 @@ _DATE = re.compile(
 _ABOUT_CARDS = re.compile(r"card|visa|amex|credit|debit|pa(?:y|id)|(?<![a-z])(?:cc|pan)(?![a-z])|\S\s+\S+\s+\S", re.I)
 
 # URL parameters are judged by their names, written as lower-case words with `_` between them, and by their values.
+_PART = re.compile(r"[^?#&;]+")
 _PARAMETER = re.compile(r"([\w.%\[\]-]{1,40})=([\w.,:/+%~|()!*'-]{1,120})")
 _PRIVATE_NAME = re.compile(
     r"token|secret|passw|passc|(?<!as)sess|auth(?!or(?!i[sz]))|credential|signature|csrf|xsrf|nonce|cookie|saml|api_?key"
@@ -78,14 +79,17 @@ _DOUBTFUL_NAME = re.compile(
     r"(?:^|_)(?:name|[fl]name|code|key|hash|state|ticket|invite|reset|verify|verifier|confirm|card|contact|profile|age"
     r"|gender|ll|geo|location|query|search|keywords?|term|text|message|msg|comment|ref|source|src|next|return|continue"
     r"|url|from|to|time|timestamp|ts|expires|rand|cb|uuid|guid|anonymous|distinct|request|order_id|transaction"
-    r"|cid|si|igshid|srsltid|spm|trk|[ehkqsu])(?:_|$)"
+    r"|access|nick|handle|usr|uname|person|lead|player|student|employee|cid|si|igshid|srsltid|spm|trk|[ehkqsu])(?:_|$)"
 )
 _PRIVATE_PAGE = re.compile(
     r"(?:user|profile|account|member|customer|login|signin|auth|callback|reset|password|verify|confirm|activate|invite"
     r"|subscribe|session)s?(?:\.\w+)?/?$",
     re.IGNORECASE,
 )
-_OPAQUE = re.compile(r"(?=[a-z]*\d)[a-z\d]{16}|[\da-f]{8}-[\da-f]{4}-|[a-z]{24}|\d{10}|\d{3}-\d\d-\d{4}", re.IGNORECASE)
+_OPAQUE = re.compile(  # random tokens, UUIDs, and numbers as long as a phone's or a social security number
+    r"(?i:(?=[a-z]*\d)[a-z\d]{16}|[\da-f]{8}-[\da-f]{4}-|[a-z]{24})|(?=.*[a-z][A-Z])(?=.*\d)[\w-]{20}"
+    r"|\d{10}|\d{3}-\d\d-\d{4}"
+)
 _NESTED = re.compile(r"[=?@]|\beyJ")  # another query, an address or a JSON Web Token
 
 
@@ -141,7 +145,7 @@ def _query(found: re.Match[str], strict: bool) -> str:
     if strict:
         return before
     private_page = _PRIVATE_PAGE.search(found.string, max(start - 20, 0), start) is not None
-    kept = [part for part in re.split("[?#&;]", found["query"]) if part and _names_an_item(part, private_page)]
+    kept = [part for part in _PART.findall(found["query"]) if _names_an_item(part, private_page)]
     return before + found["query"][0] + "&".join(kept) if kept else before
 
 
@@ -152,11 +156,13 @@ def _names_an_item(parameter: str, private_page: bool) -> bool:
         return False
     if private_page and (role != "item" or len(found[1]) <= 2):  # the `id` of `/profile` is a person's
         return False
-    value = unquote(unquote(found[2]))
+    value = unquote(unquote(found[2])) if "%" in found[2] else found[2]
     if _NESTED.search(value) or (role != "item" and _OPAQUE.search(value)):
         return False
-    spellings = {value, value.replace("+", " ")} if re.search(r"\W", value) else ()
-    return all(rule.apply(f"{found[1]}={text}", False) == f"{found[1]}={text}" for text in spellings for rule in _RULES)
+    if value.isalnum():
+        return True
+    spellings = {f"{found[1]}={text}" for text in (value, value.replace("+", " "))}
+    return all(rule.apply(text, False) == text for text in spellings for rule in _RULES)
 
 
 @lru_cache(maxsize=4096)

@@ -47,6 +47,7 @@ PIECES = [
         ("/p?x=9f86d081884c7d659a2feaa0&y=4155552671&z=4532015112830366&id=eyJhbGci.eyJzdWIi.c2ln", "/p"),
         ("/p?id=jo%40example.org&v=jo%2540example.org&p=%2B14155552671&sku=415+555+2671", "/p"),
         ("/p?id=4111%201111%201111%201111&item=192.0.2.17&page=%2Fcb%3Ftoken%3Dabc", "/p"),
+        ("/p?t=Ab3dE-9fG_hIjK1mN-oPqR5&usr=jo&player_id=1&access=abc", "/p"),
         ("/profile.php?id=1234", "/profile.php"),
         ("/login/192.0.2.17", "/login/<ip>"),
         ("server 192.0.2.17", "server <ip>"),
