@@ -96,7 +96,7 @@ class Stager:
                 delivery.expired += len(allowed) - len(events)
                 if len(events):
                     last = pl.DataFrame(written[-1:]).with_columns(pl.col("timestamp").to_physical()).row(0, named=True)
-                last_row = max(last_row, rows[ROW].last() or 0)
+                last_row = max(last_row, *rows[ROW].tail(1), 0)
                 if self.preview and not (mapping.times.in_doubt or mapping.numbers.in_doubt):
                     break
         delivery.reject(pl.DataFrame(table.malformed, {ROW: pl.Int64, "reason": pl.String}, orient="row"))

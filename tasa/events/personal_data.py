@@ -103,9 +103,11 @@ class _Rule(NamedTuple):
 
 
 def strip_column(column: pl.Series, *, strict: bool = False) -> pl.Series:
-    """Each result depends on its own text alone, is final, and has the same strict form as that text."""
+    """Each result is final, and has the same strict form as its text. Only a bare card number needs the column."""
     written = column.unique().drop_nulls()
     stripped = _strip(written, strict)
+    if not strict and len(cards := _bare_cards(written)):
+        stripped = stripped.replace(cards, "<card>")
     written, stripped = written.filter(changed := written != stripped), stripped.filter(changed)
     if not strict:
         # Sparing one match can hide or reveal another beside it. Such a text is stripped strictly.
@@ -126,6 +128,13 @@ def stripped_kinds(written: pl.Series, stripped: pl.Series) -> Counter[str]:
             for kind, mark in marks.items()
         }
     )
+
+
+def _bare_cards(texts: pl.Series) -> pl.Series:
+    """Where most of a column's long numbers are valid card numbers they are cards: of random ids, one in 27 is."""
+    numbers = texts.filter(texts.str.contains(r"^[0-9]{14,16}$"))
+    likely = sum(map(_is_card, sample := numbers.sort().gather_every(1 + len(numbers) // 1000))) > len(sample) / 2
+    return numbers.filter([_is_card(number) for number in numbers]) if likely else numbers.clear()
 
 
 def _strip(texts: pl.Series, strict: bool) -> pl.Series:
