@@ -75,12 +75,6 @@ class Model(nn.Module, ABC):
         The row is NaN where the model can say nothing, as for an empty trail.
         """
 
-    def reads_categories(self) -> bool:
-        return False
-
-    def reads_values(self) -> bool:
-        return False
-
     def idle_curves(self) -> IdleCurves:
         return IdleCurves()
 

@@ -125,7 +125,7 @@ def test_stripping_is_final_and_keeps_the_strict_form(texts):
     assert strip_column(stripped).equals(stripped)
     assert strip_column(stripped, strict=True).equals(strict)
     assert strip_column(strict, strict=True).equals(strict)
-    assert texts[0].isdigit() or strip_column(written[:1]).equals(stripped[:1])
+    assert "".join(texts[:1]).isdigit() or strip_column(written[:1]).equals(stripped[:1])
 
 
 def test_what_an_earlier_release_stored_has_the_same_strict_form():

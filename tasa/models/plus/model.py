@@ -115,12 +115,6 @@ class TasaPlus(Model):
         columns = np.hstack([part.columns(trails, self.tokens) for part in (self.rhythm, self.taste, self.order)])
         return np.pad(columns, [(0, 0), (0, self.width - columns.shape[1])])
 
-    def reads_categories(self) -> bool:
-        return True
-
-    def reads_values(self) -> bool:
-        return any("value" in name for name in self.rhythm.names(self.tokens))
-
     def idle_curves(self) -> IdleCurves:
         """Idle time as a logarithm, and as two curves that level off late and early. All are 0 for a typical user."""
         idle = np.expm1(_IDLE_KNOTS) / float(self.typical_idle)

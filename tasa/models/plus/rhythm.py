@@ -31,13 +31,6 @@ class Rhythm(nn.Module):
     def columns(self, trails: Trails, tokens: Tokens) -> Array:
         return self._table(trails, tokens)[:, as_array(self.chosen)[: int(self.width)]]
 
-    def names(self, tokens: Tokens) -> list[str]:
-        """The names of the statistics in use."""
-        zero = np.zeros(1, np.int32)
-        one_event = Trails(np.arange(2), zero, zero.astype(np.int64), zero[None], zero.astype(np.float32))
-        names = list(statistics(one_event, tokens, 1.0))
-        return [names[index] for index in self.chosen[: int(self.width)].tolist()]
-
     def fit(self, trails: Trails, tokens: Tokens, time_scale: float) -> None:
         store(self.time_scale, time_scale)
         table = self._table(trails, tokens).astype(np.float64)
