@@ -29,8 +29,7 @@ def trails(users: int, seed: int = 0, mean: float = 23.5) -> Trails:
     activity = (rank + taste * (ACTIVITIES // _TASTES)) % ACTIVITIES + 1
     time: Array = rng.integers(DAYS * DAY, size=len(owner))
     time = time[np.lexsort((time, owner))] + START
-    nothing = np.full(len(owner), np.nan, np.float32)
-    return Trails(offsets_of(lengths), activity.astype(np.int32), time, np.zeros((len(owner), 0), np.int32), nothing)
+    return Trails.of(offsets_of(lengths), activity.astype(np.int32), time)
 
 
 def frame(made: Trails, first_user: int = 0) -> pl.DataFrame:

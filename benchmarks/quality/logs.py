@@ -40,12 +40,12 @@ class Vocabulary:
         if self.category is not None:
             category = _ids(events["category"], self.category)[:, None]
         value = events["value"].to_numpy() if "value" in events.columns else np.full(len(events), np.nan)
-        return users["user_id"], Trails(
+        return users["user_id"], Trails.of(
             offsets_of(users["len"].to_numpy()),
             _ids(events["activity"], self.activity),
             events["timestamp"].dt.epoch("us").to_numpy(),
-            category,
-            value.astype(np.float32),
+            category=category,
+            value=value.astype(np.float32)[:, None],
         )
 
 
@@ -61,7 +61,7 @@ class Trained:
         held_out = np.array([zlib.crc32(user.encode()) % _HELD_OUT_ONE_IN == 0 for user in users])
         corpus = Corpus([trails.take(np.flatnonzero(~held_out))], trails.take(np.flatnonzero(held_out)), _end(trails))
         categories = 0 if vocabulary.category is None else len(vocabulary.category)
-        sizes = Sizes(len(vocabulary.activity) + 1, categories + 1, trails.category.shape[1])
+        sizes = Sizes(len(vocabulary.activity) + 1, categories + 1, trails.category.shape[1], 1)
         start = None if earlier is None else earlier.as_start_for(vocabulary)
         return cls(fit(kind, sizes, Options(**kind.defaults, seed=seed), corpus, earlier=start)[0], vocabulary)
 
@@ -70,7 +70,8 @@ class Trained:
             return np.array([UNKNOWN, *([] if names is None or own is None else _ids(names, own))])
 
         own = self.vocabulary
-        return Earlier(self.model, own_ids(later.activity, own.activity), own_ids(later.category, own.category))
+        ids = own_ids(later.activity, own.activity), own_ids(later.category, own.category)
+        return Earlier(self.model, *ids, np.zeros(1, np.int64), np.zeros(1, np.int64))
 
     def embed(self, events: pl.DataFrame) -> pl.DataFrame:
         """`user_id` and `embedding`, as of just after the newest event."""

@@ -68,4 +68,5 @@ class Moments:
 
 def _blank(category_columns: int) -> Trails:
     unknown = np.full((1, 1 + category_columns), UNKNOWN, np.int32)
-    return Trails(np.arange(2), unknown[:, 0], np.zeros(1, np.int64), unknown[:, 1:], np.full(1, np.nan, np.float32))
+    value = np.full((1, 1), np.nan, np.float32)
+    return Trails.of(np.arange(2), unknown[:, 0], np.zeros(1, np.int64), category=unknown[:, 1:], value=value)

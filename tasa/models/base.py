@@ -13,7 +13,7 @@ import torch
 from torch import Tensor, nn
 
 from tasa.models.idle import IdleCurves
-from tasa.models.options import Options, Sizes
+from tasa.models.options import Dimension, Names, Options, Sizes
 from tasa.models.trails import Array, Corpus, Trails
 
 
@@ -33,6 +33,8 @@ class Earlier:
     model: Model
     activity: Array  # this model's id → the earlier id, or UNKNOWN
     category: Array
+    word: Array
+    number: Array  # this model's number column → the earlier one, or -1
 
 
 class Model(nn.Module, ABC):
@@ -77,6 +79,10 @@ class Model(nn.Module, ABC):
 
     def idle_curves(self) -> IdleCurves:
         return IdleCurves()
+
+    def describe(self, names: Names) -> list[Dimension]:
+        """One entry for each of the vector's columns, the idle ones included."""
+        return [Dimension(f"latent {column}", "latent", []) for column in range(self.options.dimensions)]
 
     @abstractmethod
     def activity_table(self) -> ActivityTable: ...

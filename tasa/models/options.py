@@ -8,11 +8,35 @@ from typing import Literal
 
 @dataclass(frozen=True)
 class Sizes:
-    """The vocabulary's id ranges. Both counts include id 0, the unknown."""
+    """The vocabulary's id ranges, each with id 0 for the unknown, and the number of attributes of each kind."""
 
     activities: int
     categories: int = 1
     category_columns: int = 0
+    number_columns: int = 0
+    words: int = 1
+    text_columns: int = 0
+
+
+@dataclass(frozen=True)
+class Names:
+    """Display strings for what `Sizes` counts. The first three lists are indexed by id, the others by column."""
+
+    activities: list[str]
+    categories: list[str]
+    words: list[str]
+    category_columns: list[str]
+    number_columns: list[str]
+    text_columns: list[str]
+
+
+@dataclass(frozen=True)
+class Dimension:
+    """What one column of a vector means."""
+
+    name: str  # distinct among a model's columns
+    part: str
+    terms: list[str]  # what weighs most in the column, heaviest first
 
 
 @dataclass(frozen=True)

@@ -1,9 +1,9 @@
-"""Trails as the models see them: flat columns plus offsets, with no user ids and no text."""
+"""Trails as the models see them: flat columns plus offsets, with no user ids and no strings."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,32 @@ Array = NDArray[Any]
 UNKNOWN = 0
 """The id of an activity or category that is missing, or not in the vocabulary."""
 
+_EVENT_COLUMNS = ("activity", "time", "category", "value", "text", "utc_offset")
+
+
+@dataclass(frozen=True)
+class Words:
+    """The known words of each distinct text: text `i` is `ids[offsets[i]:offsets[i + 1]]`. Text 0 is empty."""
+
+    offsets: Array  # int64, one more than there are texts
+    ids: Array  # int32, from 1
+
+    def __len__(self) -> int:
+        return len(self.offsets) - 1
+
+    @staticmethod
+    def empty() -> Words:
+        return Words(np.zeros(2, np.int64), np.zeros(0, np.int32))
+
+    @staticmethod
+    def concatenate(tables: Sequence[Words]) -> tuple[Words, Array]:
+        """One table with the texts of all, and the row at which each table begins in it."""
+        first_rows = offsets_of(np.array([len(table) for table in tables]))[:-1]
+        if len(tables) == 1:
+            return tables[0], first_rows
+        offsets = offsets_of(np.concatenate([np.diff(table.offsets) for table in tables]))
+        return Words(offsets, np.concatenate([table.ids for table in tables])), first_rows
+
 
 @dataclass(frozen=True)
 class Trails:
@@ -23,7 +49,29 @@ class Trails:
     activity: Array  # int32
     time: Array  # int64, microseconds since the epoch
     category: Array  # int32, events × category columns; the columns share one range of ids
-    value: Array  # float32, NaN where there is none
+    value: Array  # float32, events × number columns; NaN where there is none
+    text: Array  # int32, events × text columns; each is a row of `words`
+    utc_offset: Array  # int32, the seconds by which local time is ahead of `time`
+    words: Words
+
+    @staticmethod
+    def of(offsets: Array, activity: Array, time: Array, **attributes: Any) -> Trails:
+        """Trails in UTC, with no attributes but those that are given by their fields' names."""
+        events = len(time)
+        ids, value = np.zeros((events, 0), np.int32), np.zeros((events, 0), np.float32)
+        bare = Trails(offsets, activity, time, ids, value, ids, np.zeros(events, np.int32), Words.empty())
+        return replace(bare, **attributes)
+
+    @staticmethod
+    def from_arrays(arrays: Mapping[str, Array]) -> Trails:
+        """The inverse of `arrays`."""
+        words = Words(arrays["word_offsets"], arrays["word_ids"])
+        return Trails(arrays["offsets"], **{name: arrays[name] for name in _EVENT_COLUMNS}, words=words)
+
+    def arrays(self) -> dict[str, Array]:
+        """Every array by name, for saving."""
+        columns = {name: getattr(self, name) for name in ("offsets", *_EVENT_COLUMNS)}
+        return {**columns, "word_offsets": self.words.offsets, "word_ids": self.words.ids}
 
     def __len__(self) -> int:
         return len(self.offsets) - 1
@@ -36,6 +84,11 @@ class Trails:
     def owner(self) -> Array:
         """For each event, the index of its trail."""
         return np.repeat(np.arange(len(self)), self.lengths)
+
+    @property
+    def local_time(self) -> Array:
+        """Each event's time on the local clock, in microseconds. Days, hours and weekends are read from it."""
+        return self.time + self.utc_offset * np.int64(1_000_000)
 
     @property
     def last_time(self) -> Array:
@@ -84,15 +137,18 @@ class Trails:
             yield self._events(slice(offsets[0], offsets[-1]), offsets - offsets[0])
 
     def _events(self, index: Array | slice, offsets: Array) -> Trails:
-        return Trails(offsets, self.activity[index], self.time[index], self.category[index], self.value[index])
+        columns = {name: getattr(self, name)[index] for name in _EVENT_COLUMNS}
+        return Trails(offsets, **columns, words=self.words)
 
     @staticmethod
     def concatenate(parts: Sequence[Trails]) -> Trails:
-        columns = ("activity", "time", "category", "value")
-        return Trails(
-            offsets_of(np.concatenate([part.lengths for part in parts])),
-            *(np.concatenate([getattr(part, column) for part in parts]) for column in columns),
-        )
+        """The trails of all parts, in order. Parts that were sliced from the same trails go on sharing `words`."""
+        tables = {id(part.words): part.words for part in parts}
+        words, first_rows = Words.concatenate(list(tables.values()))
+        shift = dict(zip(tables, first_rows.tolist(), strict=True))
+        parts = [replace(part, text=np.where(part.text, part.text + shift[id(part.words)], 0)) for part in parts]
+        columns = {name: np.concatenate([getattr(part, name) for part in parts]) for name in _EVENT_COLUMNS}
+        return Trails(offsets_of(np.concatenate([part.lengths for part in parts])), **columns, words=words)
 
 
 @dataclass(frozen=True)

@@ -65,7 +65,8 @@ def read_shard(db: Database, vocabulary: Vocabulary, selection: Selection, shard
     for column in range(category.shape[1]):
         category[:, column] = rows[f"category_{column + 1}"].to_numpy()
     activity, time, value = (rows[name].to_numpy() for name in ("activity", "time", "value"))
-    trails = Trails(np.append(np.flatnonzero(is_first), len(rows)), activity, time, category, value)
+    offsets = np.append(np.flatnonzero(is_first), len(rows))
+    trails = Trails.of(offsets, activity, time, category=category, value=value[:, None])
     firsts = rows.select(["user_id", "bucket"]).filter(is_first)
     return UserTrails(firsts["user_id"].combine_chunks(), firsts["bucket"].to_numpy(), trails)
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -28,8 +28,8 @@ class _Shards(Sequence[Trails]):
         return len(self.folders)
 
     def __getitem__(self, index: Any) -> Any:
-        folder = self.folders[index]
-        return Trails(*(np.asarray(np.load(folder / f"{column.name}.npy", "r")) for column in fields(Trails)))
+        files = self.folders[index].glob("*.npy")
+        return Trails.from_arrays({file.stem: np.asarray(np.load(file, "r")) for file in files})
 
 
 def build_corpus(db: Database, vocabulary: Vocabulary, selection: Selection, folder: Path, cluster: Cluster) -> Corpus:
@@ -56,6 +56,6 @@ def _build_shard(
         is_held_out[:] = False
     training, folder = part.trails.take(np.flatnonzero(~is_held_out)), parent / str(shard.start)
     folder.mkdir(parents=True, exist_ok=True)
-    for column in fields(Trails):
-        np.save(folder / column.name, getattr(training, column.name))
+    for name, array in training.arrays().items():
+        np.save(folder / name, array)
     return folder if len(training) else None, part.trails.take(np.flatnonzero(is_held_out))

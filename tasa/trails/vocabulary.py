@@ -48,7 +48,7 @@ class Vocabulary:
     @cached_property
     def sizes(self) -> Sizes:
         columns = max(self.categories["slot"].to_pylist(), default=0)
-        return Sizes(len(self.activities) + 1, len(self.categories) + 1, columns)
+        return Sizes(len(self.activities) + 1, len(self.categories) + 1, columns, number_columns=1)
 
     @property
     def version(self) -> str:

@@ -7,6 +7,8 @@ import uuid
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+
 from tasa import clock
 from tasa.cluster.local import LOCAL, Cluster
 from tasa.db import Database
@@ -52,7 +54,8 @@ def fit_embedder(
 ) -> Embedder:
     """A model in a space of its own."""
     vocabulary, options = material.vocabulary, recipe.options
-    earlier = Earlier(start_from.model, *vocabulary.ids_in(start_from.vocabulary)) if start_from else None
+    same = np.zeros(1, np.int64)
+    earlier = Earlier(start_from.model, *vocabulary.ids_in(start_from.vocabulary), same, same) if start_from else None
     job = Job(model_class(recipe.name), vocabulary.sizes, options, material.corpus, earlier, checkpoints)
     with progress(f"Training {recipe.name}", 1) as report:
         model, history = material.cluster.fit(

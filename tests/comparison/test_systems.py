@@ -37,7 +37,7 @@ def noisy(signal, columns=1, seed=1):
 def trails_of(activity):
     count = activity.size
     offsets = np.arange(0, count + 1, activity.shape[1])
-    return Trails(offsets, activity.ravel(), np.arange(count), np.zeros((count, 0), np.int32), np.zeros(count))
+    return Trails.of(offsets, activity.ravel(), np.arange(count))
 
 
 def auc(scores):

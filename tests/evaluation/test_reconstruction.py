@@ -16,7 +16,7 @@ def as_trails(lists):
     activity = np.concatenate(lists).astype(np.int32)
     count = len(activity)
     offsets = offsets_of(np.array([len(trail) for trail in lists]))
-    return Trails(offsets, activity, np.arange(count), np.empty((count, 0), np.int32), np.zeros(count, np.float32))
+    return Trails.of(offsets, activity, np.arange(count))
 
 
 def as_text(lists):

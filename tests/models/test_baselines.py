@@ -22,8 +22,8 @@ def rows_of(activity, seconds=None):
     """Trails of one length."""
     activity = np.array(activity, np.int32)
     times = np.broadcast_to(np.arange(activity.shape[1]) if seconds is None else seconds, activity.shape) * SECOND
-    offsets, blank = np.arange(0, activity.size + 1, activity.shape[1]), np.zeros((activity.size, 0), np.int32)
-    return Trails(offsets, activity.ravel(), times.ravel(), blank, np.zeros(activity.size, np.float32))
+    offsets = np.arange(0, activity.size + 1, activity.shape[1])
+    return Trails.of(offsets, activity.ravel(), times.ravel())
 
 
 def untrained(name):

@@ -29,12 +29,10 @@ def trails_of(activities, seed=0):
     rng = np.random.default_rng(seed)
     flat = np.array([activity for trail in activities for activity in trail], np.int32)
     times = [START + np.sort(rng.integers(DAY // SECOND, size=len(trail))) * SECOND for trail in activities]
-    return Trails(
+    return Trails.of(
         offsets_of(np.array([len(trail) for trail in activities], np.int64)),
         flat,
         np.concatenate([np.empty(0, np.int64), *times]),
-        np.empty((len(flat), 0), np.int32),
-        np.full(len(flat), np.nan, np.float32),
     )
 
 
@@ -114,8 +112,8 @@ def test_embedding_changes_neither_the_trails_nor_the_model(name):
     before = save(dict(model.state_dict()))
     model.encode(trails)
     assert save(dict(model.state_dict())) == before
-    for column, untouched in vars(grouped(20, 5)).items():
-        np.testing.assert_array_equal(getattr(trails, column), untouched)
+    for column, untouched in grouped(20, 5).arrays().items():
+        np.testing.assert_array_equal(trails.arrays()[column], untouched)
 
 
 def test_the_seed_decides_the_model(name):
@@ -154,7 +152,8 @@ def test_a_warm_start_follows_each_activity_to_its_new_id(name):
         model = train(name, corpus, Sizes(known + 1), start, epochs=1, learning_rate=1e-5, seed=1)
         return np.abs(model.encode(renumbered(STRANGERS)) - earlier.encode(STRANGERS)).mean()
 
-    assert distance(Earlier(earlier, old_id, np.array([UNKNOWN]))) < distance(None) / 2
+    nothing = np.array([UNKNOWN])
+    assert distance(Earlier(earlier, old_id, nothing, nothing, np.arange(0))) < distance(None) / 2
 
 
 @pytest.mark.parametrize(("activities", "dimensions"), [(1, 16), (2, 100), (30, 2)])

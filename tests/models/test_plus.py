@@ -15,7 +15,7 @@ from tasa.models.plus.model import TasaPlus
 from tasa.models.trails import Corpus, Trails, offsets_of
 from tasa.training.loop import fit
 
-SIZES = Sizes(activities=200, categories=11, category_columns=1)
+SIZES = Sizes(activities=200, categories=11, category_columns=1, number_columns=1)
 
 
 def shop(users=300, seed=0):
@@ -25,18 +25,22 @@ def shop(users=300, seed=0):
     owner = np.repeat(np.arange(users), np.diff(offsets))
     digit = np.where(rng.random(len(owner)) < 0.7, owner % 10, rng.integers(10, size=len(owner)))
     time = rng.integers(20_000 * DAY, 20_100 * DAY, len(owner))
-    return Trails(
+    return Trails.of(
         offsets,
         (rng.integers(1, 20, len(owner)) * 10 + digit).astype(np.int32),
         time[np.lexsort((time, owner))],
-        (digit[:, None] + 1).astype(np.int32),
-        rng.lognormal(size=len(owner)).astype(np.float32),
+        category=(digit[:, None] + 1).astype(np.int32),
+        value=rng.lognormal(size=(len(owner), 1)).astype(np.float32),
     )
 
 
 def train(trails, sizes=SIZES, earlier=None, shards=None, **options):
     corpus = Corpus(shards or [trails], trails.take(np.arange(0)), int(trails.time.max()) + 1)
     return fit(TasaPlus, sizes, Options(**{**TasaPlus.defaults, "epochs": 2, **options}), corpus, earlier=earlier)[0]
+
+
+def start(model, activity, category):
+    return Earlier(model, activity, category, np.arange(model.sizes.words), np.arange(model.sizes.number_columns))
 
 
 def whole(model, trails):
@@ -94,7 +98,8 @@ def test_the_oldest_events_of_a_long_trail_count(model):
     def trail(first):
         activity = np.array([first] * 50 + [15] * 500, np.int32)
         time = np.arange(550) * 600 * SECOND
-        return Trails(np.array([0, 550]), activity, time, activity[:, None] % 10 + 1, np.ones(550, np.float32))
+        value = np.ones((550, 1), np.float32)
+        return Trails.of(np.array([0, 550]), activity, time, category=activity[:, None] % 10 + 1, value=value)
 
     assert np.abs(model.encode(trail(11)) - model.encode(trail(12))).max() > 1
 
@@ -117,8 +122,9 @@ def test_unknown_activities_leave_the_categories_and_the_rhythm(model, trails):
 def test_a_bot_gets_a_vector_of_ordinary_size(model):
     events = 300_000
     activity = np.random.default_rng(0).integers(200, size=events, dtype=np.int32)
-    time, value = np.arange(events) * SECOND, np.ones(events, np.float32)
-    assert np.abs(model.encode(Trails(np.array([0, events]), activity, time, activity[:, None] % 11, value))).max() < 10
+    time, value = np.arange(events) * SECOND, np.ones((events, 1), np.float32)
+    bot = Trails.of(np.array([0, events]), activity, time, category=activity[:, None] % 11, value=value)
+    assert np.abs(model.encode(bot)).max() < 10
 
 
 def test_the_state_dict_is_the_whole_model(model, trails):
@@ -152,7 +158,7 @@ AWKWARD = {
     "one activity": lambda t: replace(t, activity=np.ones_like(t.activity), category=t.category * 0),
     "nothing known": lambda t: replace(t, activity=t.activity * 0, category=t.category * 0),
     "no values": lambda t: replace(t, value=t.value * np.nan),
-    "wild values": lambda t: replace(t, value=np.resize(np.float32([3e38, 3e38, -3e38, 0, np.nan]), len(t.value))),
+    "wild values": lambda t: replace(t, value=np.resize(np.float32([3e38, 3e38, -3e38, 0, np.nan]), t.value.shape)),
     "no categories": lambda t: replace(t, category=t.category[:, :0]),
     "two categories": lambda t: replace(t, category=np.hstack([t.category, t.category // 2])),
 }
@@ -162,9 +168,9 @@ AWKWARD = {
 @pytest.mark.parametrize("name", AWKWARD)
 def test_awkward_logs_train_retrain_and_embed(name):
     trails = AWKWARD[name](shop(users=30))
-    sizes = Sizes(int(trails.activity.max()) + 1, int(trails.category.max(initial=0)) + 1, trails.category.shape[1])
+    sizes = Sizes(int(trails.activity.max()) + 1, int(trails.category.max(initial=0)) + 1, trails.category.shape[1], 1)
     first = train(trails, sizes)
-    second = train(trails, sizes, Earlier(first, np.arange(sizes.activities), np.arange(sizes.categories)))
+    second = train(trails, sizes, start(first, np.arange(sizes.activities), np.arange(sizes.categories)))
     for model in (first, second):
         vectors = whole(model, trails)
         assert vectors.shape == (len(trails), 100)
@@ -191,7 +197,7 @@ def test_a_retrain_keeps_the_columns_though_ids_and_users_change(model, trails):
         return replace(trails, activity=activity[trails.activity], category=category[trails.category])
 
     grown = renumbered(Trails.concatenate([trails, shop(users=30, seed=2)]))
-    warm = train(grown, earlier=Earlier(model, np.argsort(activity), np.argsort(category)), seed=1)
+    warm = train(grown, earlier=start(model, np.argsort(activity), np.argsort(category)), seed=1)
 
     def agreement(later):
         old, new = model.encode(trails), later.encode(renumbered(trails))
@@ -205,9 +211,9 @@ def test_a_retrain_keeps_the_columns_though_ids_and_users_change(model, trails):
 def test_a_retrain_survives_a_vocabulary_that_shares_nothing(model):
     trails = shop(users=40)
     trails = replace(trails, activity=trails.activity % 7, category=trails.category[:, :0])
-    small = train(trails, Sizes(7), Earlier(model, np.zeros(7, int), np.zeros(1, int)))
+    small = train(trails, Sizes(7, number_columns=1), start(model, np.zeros(7, int), np.zeros(1, int)))
     assert np.isfinite(small.encode(trails)).all()
-    large = train(shop(), earlier=Earlier(small, np.zeros(200, int), np.zeros(11, int)))
+    large = train(shop(), earlier=start(small, np.zeros(200, int), np.zeros(11, int)))
     assert np.mean(nearest(large.encode(shop())) % 10 == np.arange(300) % 10) > 0.85
 
 

@@ -21,12 +21,10 @@ MONDAY = 4 * DAY
 def daily(activity):
     """A trail for each row, with one event a day."""
     users, events = activity.shape
-    return Trails(
+    return Trails.of(
         np.arange(users + 1) * events,
         activity.ravel().astype(np.int32),
         np.tile(np.arange(events) * DAY, users),
-        np.zeros((activity.size, 0), np.int32),
-        np.full(activity.size, np.nan, np.float32),
     )
 
 
@@ -44,12 +42,11 @@ def rng():
 def test_statistics_of_a_trail_worked_by_hand():
     """Three events on Monday at six, two of them at once, and one on Saturday at six."""
     seconds = np.array([0, 0, 60, 5 * 86_400])
-    trails = Trails(
+    trails = Trails.of(
         np.array([0, 4]),
         np.int32([1, 1, 2, 0]),
         MONDAY + DAY // 4 + seconds * SECOND,
-        np.zeros((4, 0), np.int32),
-        np.float32([10, -2, np.nan, 1]),
+        value=np.float32([[10], [-2], [np.nan], [1]]),
     )
     expected = {
         "events": np.log(4),

@@ -16,12 +16,10 @@ EPOCH = 1_700_000_000 * SECOND
 def trails_of(*trails):
     """Each trail is a list of (activity, second)."""
     events = np.array([event for trail in trails for event in trail], np.int64).reshape(-1, 2)
-    return Trails(
+    return Trails.of(
         offsets_of([len(trail) for trail in trails]),
         events[:, 0].astype(np.int32),
         EPOCH + events[:, 1] * SECOND,
-        np.zeros((len(events), 0), np.int32),
-        np.full(len(events), np.nan, np.float32),
     )
 
 

@@ -48,8 +48,9 @@ def statistics(trails: Trails, tokens: Tokens, time_scale: float) -> dict[str, A
     activities, reach = distinct(ids[:, :1]), tokens.log_reach(trails.activity)
     repeats = ~is_first & (trails.activity != UNKNOWN) & (trails.activity == np.roll(trails.activity, 1))
 
-    value = np.nan_to_num(trails.value)
-    log_value, values = signed_log(value), np.maximum(total(~np.isnan(trails.value)), 1)
+    given = trails.value[:, 0] if trails.value.shape[1] else np.full(len(gap), np.nan, np.float32)
+    value = np.nan_to_num(given)
+    log_value, values = signed_log(value), np.maximum(total(~np.isnan(given)), 1)
 
     return {
         "events": np.log(events),
@@ -80,7 +81,7 @@ def statistics(trails: Trails, tokens: Tokens, time_scale: float) -> dict[str, A
         "time within visits": np.log1p(total(gap * ~opens_visit)),
         "gap before last visit": log_gap[last_visit],
         "repeat share": total(repeats) / events,
-        "share of values up to zero": total(trails.value <= 0) / values,
+        "share of values up to zero": total(given <= 0) / values,
         "deviation of log values": deviation(log_value, values),
         "highest value": highest(log_value),
         "moments": np.log(total(opens_moment)),
