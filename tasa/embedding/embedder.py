@@ -36,8 +36,8 @@ class Embedder:
     @cached_property
     def attributes(self) -> list[str]:
         """The category and value columns that the vectors depend on."""
-        slots = set(self.vocabulary.categories["slot"].to_pylist()) if self.model.reads_categories() else set()
-        return [CATEGORIES[slot - 1] for slot in sorted(slots)] + ["value"] * self.model.reads_values()
+        slots = set(self.vocabulary.categories["slot"].to_pylist()) if self.model.reads_attributes else set()
+        return [CATEGORIES[slot - 1] for slot in sorted(slots)] + ["value"] * (self.model.reads_attributes and "value" in self.card.tie_breakers)
 
     def encode(self, trails: Trails) -> Array:
         """Stored blocks, with NaN rows where the model can say nothing."""

@@ -24,6 +24,7 @@ MIN_TRAINING_EVENTS = 3
 
 class Autoencoder(Model):
     needs_steps = True
+    reads_attributes = False
 
     def __init__(self, sizes: Sizes, options: Options) -> None:
         super().__init__(sizes, options)

@@ -46,6 +46,7 @@ class Model(nn.Module, ABC):
 
     defaults: ClassVar[dict[str, Any]] = {}
     needs_steps: ClassVar[bool] = False  # whether the model is worthless if no trail made a batch
+    reads_attributes: ClassVar[bool] = True
     training_cores: ClassVar[int | None] = None  # the most that one of its steps can use
 
     def __init__(self, sizes: Sizes, options: Options) -> None:

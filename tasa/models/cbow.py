@@ -30,6 +30,7 @@ class Cbow(Model):
     """
 
     defaults: ClassVar[dict[str, Any]] = {"max_events": 10_000, "learning_rate": 0.025, "negatives": 5}
+    reads_attributes = False
 
     largest: Tensor  # each dimension's largest absolute value
 
