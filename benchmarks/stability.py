@@ -26,12 +26,12 @@ from sklearn.preprocessing import StandardScaler
 from xgboost import XGBClassifier
 
 from tasa import Client
-from tasa.loading import load_settings
-from tasa.models.trails import Array
+from tasa.config import load_settings
+from tasa.core.trails import Array
+from tasa.ingest.times import parse_instant
 from tasa.pipeline.export import export_events
 from tasa.pipeline.ingest import ingest
 from tasa.pipeline.train import train
-from tasa.reading.times import parse_instant
 
 FIRST = datetime(2011, 9, 1, tzinfo=UTC)
 WEEK, HORIZON = timedelta(days=7), timedelta(days=28)

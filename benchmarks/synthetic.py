@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from tasa.clock import DAY
-from tasa.models.options import Sizes
-from tasa.models.trails import Array, Trails, offsets_of
+from tasa.core.clock import DAY
+from tasa.core.options import Sizes
+from tasa.core.trails import Array, Trails, offsets_of
 
 ACTIVITIES = 200_000
 SIZES = Sizes(ACTIVITIES + 1)

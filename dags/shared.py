@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 from airflow.sdk import Asset, CronTriggerTimetable, Param, get_current_context, task
 from airflow.sdk.exceptions import AirflowFailException
 
-from tasa.errors import TasaError, TrackingFailed
+from tasa.core.errors import TasaError, TrackingFailed
 
 if TYPE_CHECKING:
     from tasa.config import Settings
@@ -48,7 +48,7 @@ def as_of_param() -> Param:
 
 
 def as_of(params: dict[str, Any]) -> int | None:
-    from tasa.reading.times import parse_instant
+    from tasa.ingest.times import parse_instant
 
     return parse_instant(params["as_of"], "as_of") if params["as_of"] else None
 
@@ -56,7 +56,7 @@ def as_of(params: dict[str, Any]) -> int | None:
 @contextmanager
 def step() -> Iterator[Settings]:
     """Yields the settings. A mistake in the input fails the task at once, since a retry would only repeat it."""
-    from tasa.loading import load_settings
+    from tasa.config import load_settings
 
     context = get_current_context()
     if unknown := sorted(set(context["dag_run"].conf or {}) - set(context["dag"].params)):

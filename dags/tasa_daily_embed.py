@@ -20,7 +20,7 @@ from airflow.sdk import DAG, task
 from airflow.sdk.exceptions import AirflowSkipException
 from tasa.dags.shared import DEFAULTS, as_of, as_of_param, cron, stage_one, step, switch, tidy
 
-from tasa.errors import NothingPublished
+from tasa.core.errors import NothingPublished
 
 
 @task

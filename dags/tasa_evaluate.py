@@ -54,8 +54,8 @@ def evaluate(params: dict[str, Any]) -> dict[str, float]:
 def compare(params: dict[str, Any]) -> dict[str, float]:
     if not params["compare"]:
         raise AirflowSkipException("The comparison was not asked for.")
-    from tasa.comparison.terminal import show_comparison
     from tasa.pipeline.compare import compare
+    from tasa.reporting.comparison_tables import show_comparison
 
     with step() as settings:
         comparison = compare(_with_files(settings, params))

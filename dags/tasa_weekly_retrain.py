@@ -21,7 +21,7 @@ from airflow.sdk import DAG, Param, task
 from airflow.sdk.exceptions import AirflowSkipException
 from tasa.dags.shared import CHAMPION, DEFAULTS, as_of, as_of_param, cron, stage_one, step, switch, tidy
 
-from tasa.models import MODELS
+from tasa.core.options import MODELS
 
 _UNCHANGED = "as configured"
 

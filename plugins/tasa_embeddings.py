@@ -10,8 +10,8 @@ from airflow.plugins_manager import AirflowPlugin
 from fastapi import Depends, FastAPI, Form, HTTPException, Request
 from fastapi.responses import FileResponse, HTMLResponse, PlainTextResponse
 
-from tasa.errors import TasaError
-from tasa.loading import load_settings
+from tasa.config import load_settings
+from tasa.core.errors import TasaError
 from tasa.store.home import Home
 
 
@@ -49,7 +49,7 @@ def report(version: int) -> FileResponse:
 
 @app.get("/data-docs/{name:path}")
 def data_docs(name: str) -> FileResponse:
-    from tasa.events.checks import data_docs
+    from tasa.ingest.checks import data_docs
 
     return _file(data_docs(Home(load_settings().home).checks).parent, name)
 

@@ -4,7 +4,7 @@ import logging
 import os
 from typing import TYPE_CHECKING, Any
 
-from tasa.errors import SpaceChanged, TasaError
+from tasa.core.errors import SpaceChanged, TasaError
 
 if TYPE_CHECKING:
     from tasa.serving.client import Client

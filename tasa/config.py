@@ -1,14 +1,16 @@
-"""tasa.yaml as pydantic models. Unknown keys are errors."""
+"""The settings of tasa.yaml as pydantic models, and finding them. Flags override the environment, and that the file."""
 
 from __future__ import annotations
 
 import codecs
+import os
 from collections.abc import Mapping
 from dataclasses import fields
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, ClassVar, Literal, TypeVar
 from zoneinfo import available_timezones
 
+import yaml
 from pydantic import (
     AfterValidator,
     BaseModel,
@@ -24,11 +26,11 @@ from pydantic import (
     field_validator,
     model_validator,
 )
+from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict, SettingsError
 
-from tasa.errors import TasaError
-from tasa.models import MODELS
-from tasa.models.options import Options
-from tasa.store.locations import is_remote
+from tasa.core.errors import TasaError
+from tasa.core.files import is_remote
+from tasa.core.options import MODELS, Options
 
 DEFAULT_SOURCE = "default"
 MAX_CATEGORY_COLUMNS = 4
@@ -259,3 +261,55 @@ def merged(base: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, A
         both = isinstance(value, Mapping) and isinstance(result.get(key), Mapping)
         result[key] = merged(result[key], value) if both else value
     return result
+
+
+class _Environment(Settings, BaseSettings):
+    model_config = SettingsConfigDict(env_prefix="TASA_", env_nested_delimiter="__", enable_decoding=False)
+
+
+class _TextLoader(yaml.SafeLoader):
+    """Leaves scalars as text for pydantic to convert, so that the activity `007` or `no` stays what was typed."""
+
+    yaml_implicit_resolvers: ClassVar[dict[Any, Any]] = {  # type: ignore[misc]
+        first: [(tag, pattern) for tag, pattern in resolvers if tag.endswith((":null", ":merge"))]
+        for first, resolvers in yaml.SafeLoader.yaml_implicit_resolvers.items()
+    }
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        keys = [key.value for key, _ in node.value]
+        if repeated := [key for key in keys if keys.count(key) > 1]:
+            raise yaml.MarkedYAMLError(problem=f"{repeated[0]} is given twice", problem_mark=node.start_mark)
+        return super().construct_mapping(node, deep)
+
+
+def find_home(home: Path | None = None) -> Path:
+    return Path(home or os.environ.get("TASA_HOME") or ".tasa").expanduser().absolute()
+
+
+def find_config(config: Path | None = None, home: Path | None = None) -> Path | None:
+    """The file named by `--config` or TASA_CONFIG, else the tasa.yaml in the home, else ./tasa.yaml."""
+    if named := config or os.environ.get("TASA_CONFIG"):
+        return Path(named).absolute()
+    places = (find_home(home) / "tasa.yaml", Path("tasa.yaml"))
+    return next((place.absolute() for place in places if place.is_file()), None)
+
+
+def load_settings(config: Path | None = None, home: Path | None = None) -> Settings:
+    path = find_config(config, home)
+    try:
+        written = yaml.load(path.read_bytes(), _TextLoader) if path else None
+        environment = EnvSettingsSource(_Environment, env_ignore_empty=True)()
+    except (OSError, yaml.YAMLError, SettingsError) as error:
+        raise TasaError(f"Cannot read {path or 'the settings'}: {' '.join(str(error).split())}") from None
+    if not isinstance(written, dict | None):
+        raise TasaError(f"{path} must hold settings such as `sources:`")
+    written = {key: value for key, value in (written or {}).items() if value is not None}
+    values = merged(*map(_spell_out_model, (written, environment)))
+    if home or "home" in environment or "home" not in written:
+        values["home"] = str(find_home(home))
+    values["file"] = path and str(path)
+    return validated(Settings, values, str(path or "The settings"), path.parent if path else Path())
+
+
+def _spell_out_model(values: dict[str, Any]) -> dict[str, Any]:
+    return {**values, "model": {"name": values["model"]}} if isinstance(values.get("model"), str) else values

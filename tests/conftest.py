@@ -4,7 +4,7 @@ import shutil
 import pytest
 from hypothesis import HealthCheck, settings
 
-from tasa.training.tracking_store import tracking_uri
+from tasa.registry.database import tracking_uri
 from tests.logs import Site, shop_log
 
 settings.register_profile(

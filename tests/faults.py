@@ -9,8 +9,8 @@ from pathlib import Path
 
 from deltalake import DeltaTable
 
+from tasa.registry.tracking import Tracker
 from tasa.store.delta import Snapshot
-from tasa.training.tracking import Tracker
 
 # Each child starts from a process that has already paid for the slow imports.
 CONTEXT = multiprocessing.get_context("forkserver")

@@ -16,7 +16,7 @@ import yaml
 
 from tasa import Client
 from tasa.cli.main import main
-from tasa.loading import load_settings
+from tasa.config import load_settings
 
 START = datetime(2024, 1, 1, tzinfo=UTC)
 TASTES = 4
@@ -146,7 +146,7 @@ class Site:
     def registry(self):
         from mlflow import MlflowClient
 
-        from tasa.training.tracking_store import tracking_uri
+        from tasa.registry.database import tracking_uri
 
         return MlflowClient(uri := tracking_uri(self.settings), uri)
 

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 import httpx
 
-from tasa.launch.processes import LOOPBACK, Processes, fetch
+from tasa.cli.launch.processes import LOOPBACK, Processes, fetch
 
 
 def free_ports(count):

@@ -71,11 +71,11 @@ def test_interrupted_training_resumes_from_its_checkpoint(site, log, monkeypatch
     site.configure(model={"name": "tasa", "dimensions": 8, "epochs": 3}).ingest(log)
     epochs, real = [], loop._epoch
 
-    def interrupted_once(model, corpus, epoch, team):
+    def interrupted_once(model, corpus, epoch, workers):
         epochs.append(epoch)
         if epochs == [0, 1, 2]:
             raise KeyboardInterrupt
-        return real(model, corpus, epoch, team)
+        return real(model, corpus, epoch, workers)
 
     monkeypatch.setattr(loop, "_epoch", interrupted_once)
     assert site.attempt("train").code != 0
@@ -105,13 +105,13 @@ def test_steps_run_twice_at_once(running, tmp_path):
 def test_a_daily_run_goes_through_while_training_and_the_new_champion_keeps_its_events(running, monkeypatch):
     real = loop._epoch
 
-    def with_a_daily_run(model, corpus, epoch, team):
+    def with_a_daily_run(model, corpus, epoch, workers):
         if epoch == 0:
             with FileLock(running.home / "locks" / "write", timeout=0):
                 pass
             assert Child(running, "ingest", running.write(events_of(("new", 70, "item-0-0")))).result().code == 0
             assert Child(running, "embed").result().code == 0
-        return real(model, corpus, epoch, team)
+        return real(model, corpus, epoch, workers)
 
     monkeypatch.setattr(loop, "_epoch", with_a_daily_run)
     running.tasa("train")

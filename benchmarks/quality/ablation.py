@@ -14,7 +14,8 @@ from benchmarks.quality import generated
 from benchmarks.quality.logs import Trained
 from benchmarks.quality.methods import Method, in_process
 from benchmarks.quality.results import markdown
-from tasa.models.options import Options, Sizes
+from tasa.core.options import Options, Sizes
+from tasa.core.trails import Array, Trails
 from tasa.models.plus.buffers import as_array, store
 from tasa.models.plus.model import TasaPlus
 from tasa.models.plus.order import Order, Steps
@@ -22,7 +23,6 @@ from tasa.models.plus.scaler import Scaler
 from tasa.models.plus.taste import Taste
 from tasa.models.plus.temporal import TemporalScore
 from tasa.models.plus.tokens import Tokens
-from tasa.models.trails import Array, Trails
 
 _GENERATED_USERS = 1500
 _GENERATED_SHAPES = ((24, 24), (200, 24), (24, 200))  # activities, and events to a user

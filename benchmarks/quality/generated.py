@@ -14,8 +14,8 @@ from sklearn.model_selection import cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from tasa.clock import DAY, SECOND
-from tasa.models.trails import Array
+from tasa.core.clock import DAY, SECOND
+from tasa.core.trails import Array
 
 _HOUR = 3600
 

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
+from tasa.core.options import Options, Sizes
+from tasa.core.trails import UNKNOWN, Array, Corpus, Trails, offsets_of
 from tasa.models.base import Earlier, Model
-from tasa.models.options import Options, Sizes
-from tasa.models.trails import UNKNOWN, Array, Corpus, Trails, offsets_of
 from tasa.training.loop import fit
 
 _MIN_USERS = 3

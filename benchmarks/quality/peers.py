@@ -9,7 +9,7 @@ from scipy import sparse
 from sklearn.decomposition import TruncatedSVD
 from sklearn.feature_extraction.text import TfidfVectorizer
 
-from tasa.models.trails import Array
+from tasa.core.trails import Array
 
 DIMENSIONS = 100
 _MIN_USERS = 3

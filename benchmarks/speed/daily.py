@@ -12,7 +12,7 @@ import polars as pl
 
 from benchmarks import synthetic
 from benchmarks.speed.measure import apart, prepared_home, stopwatch, tasa
-from tasa.loading import load_settings
+from tasa.config import load_settings
 from tasa.store.events import Events
 from tasa.store.home import Home
 
@@ -23,9 +23,6 @@ def embedding_step(home: Path, full: bool) -> tuple[float, int]:
     """The imports are start-up; loading the model and logging to MLflow are not."""
     import mlflow.store.tracking.sqlalchemy_store  # noqa: F401
 
-    import tasa.embedding.embedder
-    import tasa.models.plus.model
-    import tasa.training.tracking  # noqa: F401
     from tasa.pipeline.embed import embed
 
     with stopwatch() as elapsed:

@@ -31,10 +31,10 @@ def peer(folder: Path, python: str) -> tuple[Measured, int]:
 
 
 def encode(home: Path) -> tuple[float, int]:
-    trails, embedder = synthetic.trails(_SAMPLE), Client(home).edition().embedder
-    trails = trails.where(trails.activity < embedder.vocabulary.sizes.activities)
+    trails, fitted = synthetic.trails(_SAMPLE), Client(home).published_run().fitted
+    trails = trails.where(trails.activity < fitted.vocabulary.sizes.activities)
     with stopwatch() as elapsed:
-        embedder.encode(trails)
+        fitted.encode(trails)
         return elapsed(), len(trails.time)
 
 

@@ -19,7 +19,7 @@ import polars as pl
 from benchmarks.speed.measure import stopwatch, tasa
 from benchmarks.speed.serving import each_timed, free_port, serving
 from tasa import Client
-from tasa.launch.processes import Processes
+from tasa.cli.launch.processes import Processes
 
 Timings = Iterator[tuple[str, float]]
 _HOME = Path("home")

@@ -23,8 +23,8 @@ from fastapi import FastAPI
 from benchmarks import synthetic
 from benchmarks.speed.measure import apart, prepared_home, stopwatch
 from tasa import Client
-from tasa.clock import DAY
-from tasa.launch.processes import LOOPBACK, Processes, fetch
+from tasa.cli.launch.processes import LOOPBACK, Processes, fetch
+from tasa.core.clock import DAY
 from tasa.serving.neighbours import Neighbours
 from tasa.store.home import Home
 from tasa.trails.build import Selection, read_trails
@@ -57,7 +57,7 @@ def lookalikes(home: Path) -> tuple[float, str]:
     with stopwatch() as elapsed:
         (client := Client(home, preload=True)).wait_until_loaded()
         loading = elapsed()
-    stored = client.edition().table.read()
+    stored = client.published_run().table.read()
     index, rows = Neighbours(stored.blocks), np.random.default_rng(1).integers(USERS, size=300).tolist()
     slow, exact = each_timed(lambda row: index.search(stored.blocks[row], 11)[0], rows)
     fast, found = each_timed(client.similar, stored.users.take(rows).to_pylist())
@@ -107,12 +107,12 @@ def joins(home: Path) -> tuple[float, str]:
     client, users = Client(home), pl.Series("user_id", some_users(100_000))
     times = synthetic.START + np.random.default_rng(2).integers(synthetic.DAYS * DAY, size=len(users))
     frame = pl.DataFrame([users, pl.Series("timestamp", times).cast(pl.Datetime("us", "UTC"))])
-    embedder = client.edition().embedder
+    fitted = client.published_run().fitted
 
     def embed(selection: Selection) -> None:
-        with client.edition().events() as db:
-            for part in read_trails(db, embedder.vocabulary, selection):
-                embedder.encode(part.trails)
+        with client.published_run().events() as db:
+            for part in read_trails(db, fitted.vocabulary, selection):
+                fitted.encode(part.trails)
 
     embedding, _ = each_timed(embed, [Selection(users=users.to_arrow())] * 3)
     joining, _ = each_timed(client.join, [frame] * 3)

@@ -12,8 +12,8 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.speed.measure import apart, prepared_home, stopwatch
-from tasa.clock import EARLIEST, LATEST
-from tasa.db import Database
+from tasa.core.clock import EARLIEST, LATEST
+from tasa.store.db import Database
 from tasa.store.events import Events
 from tasa.store.home import Home
 from tasa.trails.build import Selection, read_trails

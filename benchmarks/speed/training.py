@@ -12,9 +12,9 @@ from torch.nn.utils.rnn import pack_padded_sequence, pad_sequence
 
 from benchmarks import synthetic
 from benchmarks.speed.measure import apart, stopwatch
-from tasa.models.options import Options
+from tasa.core.options import Options
+from tasa.core.trails import Corpus, Trails
 from tasa.models.tasa import Tasa
-from tasa.models.trails import Corpus, Trails
 from tasa.training.loop import fit
 
 _TOKENS = synthetic.ACTIVITIES + 3

@@ -8,8 +8,7 @@ from typer import Argument, Option
 
 from tasa.cli.options import AsOf, Features, Files, Flags, Json, Labels, ModelName
 from tasa.cli.values import instant
-from tasa.config import Settings, changed
-from tasa.loading import find_config, find_home
+from tasa.config import Settings, changed, find_config, find_home
 from tasa.reporting import console, terminal
 
 

@@ -7,8 +7,8 @@ from typer import Argument
 
 from tasa.cli.options import AsOf, Flags, Json, Out, Space, UsersFile, Wide
 from tasa.config import FileFormat, Settings, validated
+from tasa.core.wording import counted
 from tasa.reporting import console
-from tasa.wording import counted
 
 
 def join(

@@ -13,8 +13,8 @@ import typer
 
 from tasa.cli import building, export, reading, run, services, upkeep
 from tasa.cli.options import ConfigOption, HomeOption, with_shared_options
-from tasa.errors import TasaError
-from tasa.progress import console, log
+from tasa.core.errors import TasaError
+from tasa.core.progress import console, log
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 _exports = typer.Typer(no_args_is_help=True, help="Write embeddings, events or activities to a file.")

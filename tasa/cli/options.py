@@ -1,5 +1,7 @@
 """The options that commands share."""
 
+from __future__ import annotations
+
 import inspect
 from collections.abc import Callable
 from functools import wraps
@@ -8,7 +10,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Context, Option
 
-from tasa.loading import load_settings
+from tasa.config import load_settings
 
 Flags = dict[str, Any]
 Ids = Annotated[list[str] | None, Argument(metavar="[USER]...")]

@@ -8,7 +8,7 @@ from typer import Argument, Option
 from tasa.cli.options import AsOf, Ids, Json, Space, UsersFile
 from tasa.cli.values import listed_users
 from tasa.config import FileFormat, Settings
-from tasa.errors import TasaError
+from tasa.core.errors import TasaError
 from tasa.reporting import console, terminal
 
 if TYPE_CHECKING:
@@ -44,8 +44,8 @@ def embed_trail(
     as_json: Json = False,
 ) -> None:
     """Embed the events in a file without storing them."""
-    from tasa.reading.small import read_whole
-    from tasa.reading.table import ROW
+    from tasa.ingest.lists import read_whole
+    from tasa.ingest.table import ROW
 
     _, rows = read_whole(file, ["timestamp", "activity"], FileFormat())
     _show_vectors(_client(settings, space).embed(rows.drop(ROW), as_of), as_json)

@@ -11,7 +11,7 @@ from typer import Option
 from tasa.cli.options import AsOf, Features, Files, Flags, Json, Labels, ModelName
 from tasa.cli.values import instant
 from tasa.config import Settings, changed
-from tasa.errors import TasaError
+from tasa.core.errors import TasaError
 from tasa.reporting import console, terminal
 
 
@@ -60,8 +60,8 @@ def compare(
     chosen = {"models": models or None, "attrnn": attrnn}
     settings = changed(settings, comparison=chosen, evaluation={"labels": labels, "features": features})
     with _ingested(settings, files, source_flags, _Steps(quiet=as_json)):
-        from tasa.comparison.terminal import show_comparison
         from tasa.pipeline.compare import compare
+        from tasa.reporting.comparison_tables import show_comparison
 
         (console.as_json if as_json else show_comparison)(comparison := compare(settings))
         comparison.raise_if_refused()

@@ -16,7 +16,7 @@ def serve(
     """Serve the embeddings over HTTP."""
     import uvicorn
 
-    from tasa.launch.processes import require_free_port
+    from tasa.cli.launch.processes import require_free_port
     from tasa.serving.http import create_app
 
     service = changed(settings.service, host=host, port=port)
@@ -35,14 +35,14 @@ def up(
     port: Annotated[int | None, Option(help="Of the embedding service: 8000 by default.")] = None,
 ) -> None:
     """Start Airflow, MLflow and the embedding service on this machine, until Ctrl-C."""
-    from tasa.launch.up import Ports, run_stack
+    from tasa.cli.launch.up import Ports, run_stack
 
     run_stack(settings, Ports(airflow_port, mlflow_port, port or settings.service.port), console.line)
 
 
 def demo(settings: Settings) -> None:
     """Run the three DAGs on public sample data, in the home ./.tasa-demo, and print the lift."""
-    from tasa.launch.demo import run_demo
+    from tasa.cli.launch.demo import run_demo
 
     home, evaluation = run_demo(settings, console.line)
     console.line(f"To see these runs in Airflow and MLflow: tasa up --home {home}")

@@ -2,8 +2,8 @@
 
 from tasa.cli.options import Ids, Json, UsersFile
 from tasa.config import Settings
+from tasa.core.wording import counted
 from tasa.reporting import console, terminal
-from tasa.wording import counted
 
 
 def rollback(settings: Settings, as_json: Json = False) -> None:
@@ -30,7 +30,7 @@ def forget(
 
 def expire(settings: Settings, as_json: Json = False) -> None:
     """Drop the events that are past `events.retention_days`, even if that is most of them."""
-    from tasa.pipeline.retention import expire
+    from tasa.pipeline.cut_off import expire
 
     count = expire(settings, confirmed=True)
     console.as_json({"events": count}) if as_json else console.line(f"Dropped {counted(count, 'event')}.")

@@ -1,20 +1,30 @@
-"""Whole vectors as readers get them: one row for each request, with a status in place of a made-up vector."""
+"""Vectors as readers get them, and each user's trail and vector as of a given time."""
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 import polars as pl
+import pyarrow.compute as pc
 
-from tasa.models.idle import IdleCurves
-from tasa.models.trails import Array
+from tasa.core.idle import IdleCurves
+from tasa.core.trails import Array, Trails, split_by_size
+from tasa.store.db import Database
 from tasa.store.embeddings import as_lists
+from tasa.trails.build import Selection, read_trails
+from tasa.trails.vocabulary import Vocabulary
+
+if TYPE_CHECKING:
+    from tasa.embedding.fitted import FittedModel
 
 OK = "ok"
 UNKNOWN_USER = "unknown_user"  # no events, or none before the time asked for
 NO_KNOWN_ACTIVITY = "no_known_activity"  # events, but none that the model can say anything about
 STATUSES = (OK, UNKNOWN_USER, NO_KNOWN_ACTIVITY)
+_EVENTS_AT_ONCE = 2_000_000
 
 
 @dataclass(frozen=True)
@@ -46,3 +56,26 @@ def vector_columns(values: Array, *, wide: bool) -> list[pl.Series]:
     if wide:
         return [pl.Series(f"embedding_{i}", column, nan_to_null=True) for i, column in enumerate(values.T.copy())]
     return [pl.Series("embedding", as_lists(values))]
+
+
+def trails_at(db: Database, vocabulary: Vocabulary, users: pl.Series, times: Array) -> Iterator[tuple[Array, Trails]]:
+    """Groups of requests, by their row, with their trails. Requests that have no events are left out."""
+    if users.is_empty():
+        return
+    requested = users.to_arrow()
+    selection = Selection(until=int(times.max()), users=users.unique().drop_nulls().to_arrow())
+    for part in read_trails(db, vocabulary, selection):
+        trail = pc.index_in(requested, part.users.cast(requested.type)).fill_null(-1).to_numpy()
+        rows = np.flatnonzero(trail >= 0)
+        starts, stops = part.trails.offsets[trail[rows]], part.trails.cut(trail[rows], times[rows])
+        rows, starts, stops = (column[stops > starts] for column in (rows, starts, stops))
+        for group in split_by_size(stops - starts, _EVENTS_AT_ONCE):
+            yield rows[group], part.trails.spans(starts[group], stops[group])
+
+
+def vectors_at(db: Database, fitted: FittedModel, users: pl.Series, times: Array) -> Vectors:
+    blocks = np.full((len(users), fitted.stored_dimensions), np.nan, np.float32)
+    last_event, seen = np.zeros(len(users), np.int64), np.zeros(len(users), bool)
+    for rows, trails in trails_at(db, fitted.vocabulary, users, times):
+        blocks[rows], last_event[rows], seen[rows] = fitted.encode(trails), trails.last_time, True
+    return Vectors.at(times, blocks, last_event, seen, fitted.metadata.idle)

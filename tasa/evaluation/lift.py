@@ -8,8 +8,8 @@ import numpy as np
 import xgboost
 from sklearn.metrics import roc_auc_score, roc_curve
 
+from tasa.core.trails import Array
 from tasa.evaluation.split import Split
-from tasa.models.trails import Array
 
 _RESAMPLES = 1_000
 _MIN_TREES, _MAX_TREES = 10, 300

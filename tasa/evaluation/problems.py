@@ -8,14 +8,12 @@ from pathlib import Path
 import numpy as np
 
 from tasa.config import EvaluationSettings
-from tasa.db import Database
-from tasa.errors import TasaError
-from tasa.evaluation.counts import COUNTS, activity_counts
-from tasa.evaluation.features import Features
-from tasa.evaluation.label_files import read_labels
+from tasa.core.errors import TasaError
+from tasa.core.trails import Array
+from tasa.evaluation.baseline import COUNTS, Features, activity_counts
 from tasa.evaluation.split import Split, split_task
-from tasa.evaluation.tasks import Labelled, derive_labels, label_everyone
-from tasa.models.trails import Array
+from tasa.evaluation.tasks import Labelled, derive_labels, label_everyone, read_labels
+from tasa.store.db import Database
 
 
 @dataclass(frozen=True)

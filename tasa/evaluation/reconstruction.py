@@ -6,9 +6,9 @@ from itertools import pairwise
 
 import numpy as np
 
+from tasa.core.trails import Array, Trails
 from tasa.models.autoencoder import MIN_TRAINING_EVENTS, Autoencoder
 from tasa.models.base import Model
-from tasa.models.trails import Array, Trails
 
 MODES = {"teacher_forced": True, "free_running": False}
 Scores = dict[str, float]

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tasa import clock
-from tasa.errors import TasaError
+from tasa.core import clock
+from tasa.core.errors import TasaError
+from tasa.core.trails import Array
 from tasa.evaluation.tasks import Labelled
-from tasa.models.trails import Array
 
 FOLDS = 5
 _EARLY_SHARE = 0.7

@@ -1,4 +1,4 @@
-"""The one interface behind every `--model`."""
+"""The interface of every model, and the helpers that its implementations share."""
 
 from __future__ import annotations
 
@@ -12,9 +12,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from tasa.models.idle import IdleCurves
-from tasa.models.options import Dimension, Names, Options, Sizes
-from tasa.models.trails import Array, Corpus, Trails
+from tasa.core.idle import IdleCurves
+from tasa.core.options import Dimension, Names, Options, Sizes
+from tasa.core.trails import Array, Corpus, Trails
 
 
 @dataclass(frozen=True)
@@ -87,3 +87,20 @@ class Model(nn.Module, ABC):
 
     @abstractmethod
     def activity_table(self) -> ActivityTable: ...
+
+
+def small_random_table(rows: int, width: int, *, sparse: bool = True) -> nn.Embedding:
+    return nn.Embedding.from_pretrained(torch.empty(rows, width).uniform_(-0.05, 0.05), freeze=False, sparse=sparse)
+
+
+@torch.no_grad()
+def take_over(model: nn.Module, earlier: nn.Module, ids: Array, shared: Array) -> None:
+    """Copy the earlier parameters. Of each embedding table, row `i` becomes the earlier row `ids[i]` if `shared[i]`."""
+    tables = {id(module.weight) for module in model.modules() if isinstance(module, nn.Embedding)}
+    rows, old_rows = torch.from_numpy(shared.nonzero()[0]), torch.from_numpy(ids[shared]).long()
+    for name, parameter in model.named_parameters():
+        old = earlier.get_parameter(name).to(parameter.device)
+        if id(parameter) in tables:
+            parameter[rows] = old[old_rows]
+        elif old.shape == parameter.shape:  # a changed setting may have resized a layer
+            parameter.copy_(old)

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from tasa.models.trails import Array, Trails
+from tasa.core.trails import Array, Trails
 
 
 def length_buckets(lengths: Array, size: int, rng: np.random.Generator | None = None) -> Iterator[Array]:

@@ -7,9 +7,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from tasa.models.options import Options
-from tasa.models.tables import small_random_table
-from tasa.models.trails import Array
+from tasa.core.options import Options
+from tasa.core.trails import Array
+from tasa.models.base import small_random_table
 
 _SCORES_AT_ONCE = 1 << 24
 

@@ -7,11 +7,10 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from tasa.models.base import ActivityTable
-from tasa.models.options import Options, Sizes
-from tasa.models.sequence import SequenceAutoencoder
-from tasa.models.steps import Steps
-from tasa.models.tables import small_random_table
+from tasa.core.options import Options, Sizes
+from tasa.models.autoencoder import SequenceAutoencoder
+from tasa.models.base import ActivityTable, small_random_table
+from tasa.models.lstm import Steps
 
 
 class Tasa(SequenceAutoencoder):

@@ -5,36 +5,35 @@ from __future__ import annotations
 from dataclasses import asdict, replace
 from pathlib import Path
 
-from tasa import clock
-from tasa.comparison import plots, runs, scarce
-from tasa.comparison.embeddings import fit_entrant, set_test_trails_aside
-from tasa.comparison.folds import Fold, folds_of
-from tasa.comparison.inputs import Inputs, Moments
-from tasa.comparison.results import Comparison
-from tasa.comparison.supervised import Lineup, score_task
 from tasa.config import Settings, changed
-from tasa.db import Database
-from tasa.embedding.card import Recipe
-from tasa.embedding.cut_off import cut_off
-from tasa.errors import TasaError
+from tasa.core import clock
+from tasa.core.errors import TasaError
+from tasa.core.files import replacing, write_json
+from tasa.core.progress import log
+from tasa.embedding.metadata import Recipe
+from tasa.evaluation.comparison import runs, scarce
+from tasa.evaluation.comparison.folds import Fold, folds_of
+from tasa.evaluation.comparison.inputs import Inputs, Moments, fit_compared, set_test_trails_aside
+from tasa.evaluation.comparison.results import Comparison
+from tasa.evaluation.comparison.supervised import Lineup, score_task
 from tasa.evaluation.problems import Problems, gather_problems
 from tasa.evaluation.reconstruction import reconstructs
 from tasa.models import model_class
-from tasa.pipeline.retention import expire
+from tasa.pipeline.cut_off import cut_off, expire
 from tasa.pipeline.train import recipe_for
-from tasa.progress import log
+from tasa.registry.tracking import Tracker, best_effort
+from tasa.reporting.comparison_charts import draw
+from tasa.store.db import Database
 from tasa.store.embeddings import Embeddings
 from tasa.store.events import Events
-from tasa.store.files import replacing, write_json
 from tasa.store.home import Home
-from tasa.store.retry import outlasting_other_writers
-from tasa.training.fitting import fit_embedder, gather
-from tasa.training.tracking import Tracker, best_effort
+from tasa.store.retry import retry_on_conflict
+from tasa.training.fitting import fit_model, training_data
 
 _PAPERS_MODEL = "tasa"
 
 
-@outlasting_other_writers
+@retry_on_conflict
 def compare(settings: Settings) -> Comparison:
     """Without tasks, only reconstruction is measured. Tasks and models that fail are reported, not raised."""
     home = Home(settings.home)
@@ -88,25 +87,25 @@ def _embed(
             "Give --labels, or set `evaluation.tasks` in tasa.yaml."
         )
     of_sets = _recipe(settings, scarce.MODEL, until)
-    material, test = set_test_trails_aside(gather(db, of_sets, scratch))  # the trails are the same for any model
-    inputs = moments.inputs(db, material.vocabulary, of_sets.options.max_events) if moments else None
-    comparison = Comparison(clock.iso(until), len(material.vocabulary.activities), [])
+    data, test = set_test_trails_aside(training_data(db, of_sets, scratch))  # the trails are the same for any model
+    inputs = moments.inputs(db, data.vocabulary, of_sets.options.max_events) if moments else None
+    comparison = Comparison(clock.iso(until), len(data.vocabulary.activities), [])
     for name in names:
         try:
-            embedder, entrant = fit_entrant(_recipe(settings, name, until), material, test)
+            fitted, compared = fit_compared(_recipe(settings, name, until), data, test)
         except TasaError as error:
             comparison.refused.append(str(error))
             continue
-        comparison.models.append(entrant)
+        comparison.models.append(compared)
         if moments and inputs:
-            inputs.vectors[name] = moments.vectors(db, embedder)
+            inputs.vectors[name] = moments.vectors(db, fitted)
     if not comparison.models:
         raise TasaError("\n".join(comparison.refused))
     if moments and inputs and scarce.MODEL in inputs.vectors:
         for size in sorted(set(settings.comparison.sizes)):
             log.info("For the scarce-label experiment, %d dimensions", size)
-            embedder = fit_embedder(_recipe(settings, scarce.MODEL, until, size), material)
-            inputs.cbow_by_size[size] = moments.vectors(db, embedder)
+            fitted = fit_model(_recipe(settings, scarce.MODEL, until, size), data)
+            inputs.cbow_by_size[size] = moments.vectors(db, fitted)
     return comparison, inputs
 
 
@@ -153,7 +152,7 @@ def _notes(comparison: Comparison, found: Problems, *, cut_short: bool) -> list[
 def _report(comparison: Comparison, home: Home, scratch: Path) -> list[Path]:
     """The files are made in the scratch folder, where no other run can change them, and replace the last run's."""
     folder = home.reports / "comparison"
-    files = [*plots.draw(comparison, scratch), scratch / "comparison.json"]
+    files = [*draw(comparison, scratch), scratch / "comparison.json"]
     comparison.files.extend(str(folder / file.name) for file in files)
     write_json(files[-1], asdict(replace(comparison, files=[file.name for file in files])))
     with home.lock("comparison"):

@@ -5,19 +5,19 @@ from __future__ import annotations
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from tasa import clock
 from tasa.config import Settings
-from tasa.embedding.cut_off import cut_off
-from tasa.embedding.run import publish_run
-from tasa.embedding.versions import ModelVersion
-from tasa.errors import TasaError
-from tasa.pipeline.records import deleted_versions, record_publication
+from tasa.core import clock
+from tasa.core.errors import TasaError
+from tasa.core.wording import counted
+from tasa.pipeline.cut_off import cut_off
+from tasa.pipeline.publish import publish_run
+from tasa.registry.records import deleted_versions, record_publication
+from tasa.registry.tracking import Tracker
+from tasa.registry.versions import ModelVersion
 from tasa.store.embeddings import Embeddings, Publication
 from tasa.store.events import Events
 from tasa.store.home import Home
-from tasa.store.retry import outlasting_other_writers
-from tasa.training.tracking import Tracker
-from tasa.wording import counted
+from tasa.store.retry import retry_on_conflict
 
 _ROLLBACK_DEPTH = 20
 
@@ -39,7 +39,7 @@ class EmbedSummary:
         return EmbedSummary(True, message, publication.model_version, publication.space, as_of, statistics)
 
 
-@outlasting_other_writers
+@retry_on_conflict
 def embed(settings: Settings, as_of: int | None = None, *, full: bool = False) -> EmbedSummary:
     """Embed the new and changed users with the champion, or with `full` everyone."""
     home = Home(settings.home)
@@ -81,14 +81,14 @@ def publish_model(
 ) -> Publication:
     """Re-embed everyone from the events as they stand now. Must be called under the write lock."""
     home, model = Home(settings.home), ModelVersion(settings, version)
-    events, table, card = Events(home), Embeddings(home), model.embedder.card
+    events, table, metadata = Events(home), Embeddings(home), model.fitted.metadata
     draft = Publication(
         model_version=version,
-        model_name=card.recipe.name,
-        space=card.space,
-        stored_dimensions=model.embedder.stored_dimensions,
-        idle=card.idle,
-        trained_until=card.recipe.until,
+        model_name=metadata.recipe.name,
+        space=metadata.space,
+        stored_dimensions=model.fitted.stored_dimensions,
+        idle=metadata.idle,
+        trained_until=metadata.recipe.until,
         as_of=cut_off(as_of, events, table.publication),
         chosen_as_of=as_of or (table.publication.chosen_as_of if table.publication else None),
         reason=reason,

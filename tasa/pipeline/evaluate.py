@@ -8,26 +8,26 @@ from typing import Any
 
 import numpy as np
 
-from tasa import clock
-from tasa.cluster.local import open_cluster
 from tasa.config import Settings
-from tasa.db import Database
-from tasa.embedding.embedder import Embedder
-from tasa.embedding.point_in_time import vectors_at
-from tasa.embedding.versions import load_embedder
-from tasa.errors import TasaError
+from tasa.core import clock
+from tasa.core.errors import TasaError
+from tasa.core.files import write_json
+from tasa.core.progress import log, track
+from tasa.core.wording import to_the_minute
+from tasa.embedding.fitted import FittedModel
+from tasa.embedding.vectors import vectors_at
 from tasa.evaluation.lift import measure_lift
 from tasa.evaluation.problems import Problem, Problems, gather_problems
-from tasa.pipeline.records import record_evaluation
-from tasa.progress import log, track
+from tasa.pipeline.cluster import open_cluster
+from tasa.registry.records import record_evaluation
+from tasa.registry.versions import load_model
 from tasa.reporting.report import write_report
+from tasa.store.db import Database
 from tasa.store.embeddings import Embeddings
 from tasa.store.events import Events
-from tasa.store.files import write_json
 from tasa.store.home import Home
-from tasa.store.retry import outlasting_other_writers
-from tasa.training.fitting import fit_embedder, gather
-from tasa.wording import to_the_minute
+from tasa.store.retry import retry_on_conflict
+from tasa.training.fitting import fit_model, training_data
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ class EvaluationSummary:
             raise TasaError("\n".join(self.refused))
 
 
-@outlasting_other_writers
+@retry_on_conflict
 def evaluate(settings: Settings) -> EvaluationSummary:
     """Tasks that cannot be scored are reported, not raised."""
     home = Home(settings.home)
@@ -55,7 +55,7 @@ def evaluate(settings: Settings) -> EvaluationSummary:
     with home.scratch() as scratch, Database(scratch) as db:
         events.attach(db)
         found = gather_problems(db, settings.evaluation, published.as_of, events.end)
-        champion = load_embedder(settings, published.model_version)
+        champion = load_model(settings, published.model_version)
         blind = _blind_to_the_labels(settings, db, champion, found.first_test_time, scratch)
         tasks = [
             _score(db, champion if problem.task.times is None else blind, problem)
@@ -74,25 +74,25 @@ def evaluate(settings: Settings) -> EvaluationSummary:
     write_report(settings, champion, asdict(summary), report)
     write_json(report.with_suffix(".json"), asdict(summary))
     write_json(home.reports / "evaluation.json", asdict(summary))
-    record_evaluation(settings, summary, champion.card.run_id)
+    record_evaluation(settings, summary, champion.metadata.run_id)
     return summary
 
 
 def _blind_to_the_labels(
-    settings: Settings, db: Database, champion: Embedder, first_test_time: int | None, scratch: Path
-) -> Embedder:
+    settings: Settings, db: Database, champion: FittedModel, first_test_time: int | None, scratch: Path
+) -> FittedModel:
     """The champion, or its settings fitted once more from scratch if it saw the period that it is to be scored on."""
-    if first_test_time is None or champion.card.recipe.until <= first_test_time:
+    if first_test_time is None or champion.metadata.recipe.until <= first_test_time:
         return champion
     log.info("Fitting the champion's settings again on the events before %s", clock.iso(first_test_time))
-    recipe = replace(champion.card.recipe, until=first_test_time)
+    recipe = replace(champion.metadata.recipe, until=first_test_time)
     with open_cluster(settings, scratch) as cluster:
-        return fit_embedder(recipe, gather(db, recipe, scratch, cluster))
+        return fit_model(recipe, training_data(db, recipe, scratch, cluster))
 
 
-def _score(db: Database, embedder: Embedder, problem: Problem) -> dict[str, Any]:
+def _score(db: Database, fitted: FittedModel, problem: Problem) -> dict[str, Any]:
     task, tested = problem.task, problem.split.tested
-    vectors = vectors_at(db, embedder, task.users, problem.times).values
+    vectors = vectors_at(db, fitted, task.users, problem.times).values
     return {
         "task": task.name,
         "rows": len(tested),

@@ -10,23 +10,23 @@ import numpy as np
 import polars as pl
 
 from tasa.config import FileFormat, Settings
-from tasa.db import Database
+from tasa.core.errors import NothingStored
+from tasa.core.progress import track
 from tasa.embedding.vectors import Vectors, vector_columns
-from tasa.errors import NothingStored
-from tasa.loading import user_columns
-from tasa.progress import track
-from tasa.reading.small import read_users, read_whole
-from tasa.reading.table import ROW
+from tasa.ingest.lists import read_users, read_whole
+from tasa.ingest.table import ROW
 from tasa.serving.client import Client
-from tasa.serving.edition import Edition
 from tasa.serving.output import check_output, write_frames
+from tasa.serving.published import PublishedRun
+from tasa.store.db import Database
 from tasa.store.events import Events
 from tasa.store.home import Home
-from tasa.store.retry import outlasting_other_writers
+from tasa.store.retry import retry_on_conflict
+from tasa.store.sources import user_columns
 from tasa.trails.build import Selection, read_trails, shards
 
 
-@outlasting_other_writers
+@retry_on_conflict
 def export_embeddings(
     settings: Settings,
     out: Path,
@@ -42,30 +42,30 @@ def export_embeddings(
     if users is not None:
         ids = read_users(users, FileFormat(), user_columns(settings))
         return write_frames([client.get(ids, as_of, wide=wide)], out)
-    edition = client.edition()
-    parts = _stored(edition, wide) if as_of is None else _recomputed(edition, edition.past_instant(as_of), wide)
+    run = client.published_run()
+    parts = _stored(run, wide) if as_of is None else _recomputed(run, run.past_instant(as_of), wide)
     return write_frames(chain([client.get([], as_of, wide=wide)], parts), out)  # the first gives the columns
 
 
-def _stored(edition: Edition, wide: bool) -> Iterator[pl.DataFrame]:
-    published = edition.published
-    for part in edition.table.scan():
+def _stored(run: PublishedRun, wide: bool) -> Iterator[pl.DataFrame]:
+    published = run.published
+    for part in run.table.scan():
         seen = np.ones(len(part.users), bool)
         vectors = Vectors.at(published.as_of, part.blocks.copy(), part.last_event, seen, published.idle)
         yield vectors.frame(pl.Series(part.users), published.model_version, wide=wide)
 
 
-def _recomputed(edition: Edition, as_of: int, wide: bool) -> Iterator[pl.DataFrame]:
-    published, embedder = edition.published, edition.embedder
-    with edition.events() as db:
-        for part in read_trails(db, embedder.vocabulary, Selection(until=as_of)):
+def _recomputed(run: PublishedRun, as_of: int, wide: bool) -> Iterator[pl.DataFrame]:
+    published, fitted = run.published, run.fitted
+    with run.events() as db:
+        for part in read_trails(db, fitted.vocabulary, Selection(until=as_of)):
             seen = np.ones(len(part.users), bool)
-            vectors = Vectors.at(as_of, embedder.encode(part.trails), part.trails.last_time, seen, published.idle)
+            vectors = Vectors.at(as_of, fitted.encode(part.trails), part.trails.last_time, seen, published.idle)
             frame = vectors.frame(pl.Series(part.users), published.model_version, wide=wide)
             yield frame.with_columns(trained_later=as_of < published.trained_until)
 
 
-@outlasting_other_writers
+@retry_on_conflict
 def export_events(settings: Settings, out: Path) -> int:
     """What was understood. The rarer attributes are left out if no event has them."""
     check_output(out)
@@ -83,8 +83,8 @@ def export_events(settings: Settings, out: Path) -> int:
 def export_activities(settings: Settings, out: Path, *, wide: bool = False) -> int:
     """θ and μ are null for a model that has no temporal score."""
     check_output(out)
-    embedder = Client(settings).edition().embedder
-    learned, vocabulary = embedder.activity_table(), pl.DataFrame(embedder.vocabulary.activities)
+    fitted = Client(settings).published_run().fitted
+    learned, vocabulary = fitted.activity_table(), pl.DataFrame(fitted.vocabulary.activities)
     frame = vocabulary.select(
         "activity",
         *vector_columns(learned.vectors.astype(np.float32), wide=wide),

@@ -10,24 +10,24 @@ from typing import Any
 
 import polars as pl
 
-from tasa import clock
 from tasa.config import DEFAULT_SOURCE, Settings, Source, validated
-from tasa.db import Database
-from tasa.errors import TasaError
-from tasa.events.checks import check_deliveries, data_docs
-from tasa.events.delivery import Delivery, Stager
-from tasa.events.discovery import find_files
-from tasa.events.feed import Feed
-from tasa.events.merge import Merge, Outcome
-from tasa.pipeline.retention import earliest_kept
-from tasa.progress import progress
+from tasa.core import clock
+from tasa.core.errors import TasaError
+from tasa.core.progress import progress
+from tasa.core.wording import counted
+from tasa.ingest.checks import check_deliveries, data_docs
+from tasa.ingest.delivery import Delivery, Stager
+from tasa.ingest.discovery import find_files
+from tasa.ingest.merge import Merge, Outcome
+from tasa.ingest.sources import SourceReader
+from tasa.pipeline.cut_off import earliest_kept
 from tasa.serving.output import write_frames
+from tasa.store.db import Database
 from tasa.store.events import Events
 from tasa.store.forgotten import Forgotten
 from tasa.store.home import Home
-from tasa.store.retry import outlasting_other_writers
+from tasa.store.retry import retry_on_conflict
 from tasa.store.sources import SourceMemory
-from tasa.wording import counted
 
 _KEPT_REPORTS = 30
 _NAMED_FILES = 20
@@ -69,7 +69,7 @@ def describe_refused(refused: Sequence[str]) -> str:
     return "\n".join([f"{count} refused and not stored:", *refused[:_NAMED_FILES], *more])
 
 
-@outlasting_other_writers
+@retry_on_conflict
 def ingest(
     settings: Settings,
     files: Sequence[str] = (),
@@ -85,30 +85,30 @@ def ingest(
         home.place_tables(settings.tables)
         events = Events(home)
         earliest = earliest_kept(settings, events)
-        feeds = _feeds(settings, home, events, files, flags or {}, replace)
+        readers = _readers(settings, home, events, files, flags or {}, replace)
         stager = Stager(scratch, clock.latest_event(), Forgotten.load(home), earliest)
         read: dict[int, Delivery] = {}
-        for feed in feeds:
-            feed.removals = [events.state.erasures, events.state.rewrites, earliest]
-            feed.stage(stager, max(read, default=-1) + 1)
-            read |= feed.read
+        for reader in readers:
+            reader.removals = [events.state.erasures, events.state.rewrites, earliest]
+            reader.stage(stager, max(read, default=-1) + 1)
+            read |= reader.read
 
         outcome, before = Outcome(), events
         if read:
             events.attach(db)
-            merge = _checked(settings, home, db, feeds, read, replace)
-            outcome = _commit(home, scratch, merge, events, feeds, replace)
+            merge = _checked(settings, home, db, readers, read, replace)
+            outcome = _commit(home, scratch, merge, events, readers, replace)
 
         events = Events(home)
         events.attach(db)
         replaced = before.state.sources[replace].events if replace in before.state.sources else 0
         stored = events.rows - before.rows + replaced + outcome.taken_back
-        return _summarise(home, feeds, stored, outcome, events, db.row("count_users")["users"])
+        return _summarise(home, readers, stored, outcome, events, db.row("count_users")["users"])
 
 
-def _feeds(
+def _readers(
     settings: Settings, home: Home, events: Events, files: Sequence[str], flags: Mapping[str, Any], replace: str | None
-) -> list[Feed]:
+) -> list[SourceReader]:
     if replace and replace not in {*settings.sources, *events.state.sources, DEFAULT_SOURCE}:
         raise TasaError(f"There is no source {replace!r} to replace.")
     names = [replace or DEFAULT_SOURCE] if files or replace else list(settings.sources)
@@ -116,7 +116,7 @@ def _feeds(
         raise TasaError("Column options apply to files on the command line. Set each source's in tasa.yaml.")
     if not names:
         raise TasaError("There is nothing to ingest. Name some files, or list sources in tasa.yaml (see `tasa init`).")
-    feeds = []
+    readers = []
     for name in names:
         memory = SourceMemory.load(home, name, events.state, afresh=name == replace)
         configured = settings.sources[name].model_dump(exclude_unset=True) if name in settings.sources else {}
@@ -125,18 +125,23 @@ def _feeds(
         paths = find_files(files or source.paths, home.root, patterns_may_be_empty=not files)
         if not paths and (files or replace):
             raise TasaError(f"No event files were found in {', '.join(files or source.paths) or 'the command'}.")
-        feeds.append(Feed(name, source, memory, paths))
-        feeds[-1].check_date_order()
-    return feeds
+        readers.append(SourceReader(name, source, memory, paths))
+        readers[-1].check_date_order()
+    return readers
 
 
 def _checked(
-    settings: Settings, home: Home, db: Database, feeds: list[Feed], read: dict[int, Delivery], replace: str | None
+    settings: Settings,
+    home: Home,
+    db: Database,
+    readers: list[SourceReader],
+    read: dict[int, Delivery],
+    replace: str | None,
 ) -> Merge:
     """The merge of the deliveries that pass the checks."""
 
     def merge() -> Merge:
-        return Merge(db, read, [row for feed in feeds for row in feed.torn_rows()], replace)
+        return Merge(db, read, [row for reader in readers for row in reader.torn_rows()], replace)
 
     with progress("Checking"):
         everything = merge()
@@ -153,34 +158,36 @@ def _require_whole(source: str, deliveries: list[Delivery]) -> None:
         raise TasaError("\n".join([f"The source {source} was left as it was:", *(problems or ["no events found"])]))
 
 
-def _commit(home: Home, scratch: Path, merge: Merge, events: Events, feeds: list[Feed], replace: str | None) -> Outcome:
+def _commit(
+    home: Home, scratch: Path, merge: Merge, events: Events, readers: list[SourceReader], replace: str | None
+) -> Outcome:
     """The reading is remembered before the commit and the files after it, so a crash between them loses nothing."""
-    feeds = [feed for feed in feeds if any(delivery.refusal is None for delivery in feed.read.values())]
+    readers = [reader for reader in readers if any(delivery.refusal is None for delivery in reader.read.values())]
     batch = events.state.batch + 1
-    for feed in feeds:
-        feed.note_reading(batch)
-        feed.memory.save(home, feed.name, events.state)
+    for reader in readers:
+        reader.note_reading(batch)
+        reader.memory.save(home, reader.name, events.state)
     with progress("Storing"):
         rows, outcome = merge.run(scratch, batch)
         events.append(rows, replacing=replace, outdated=events.locate(outcome.outdated), moved=outcome.moved)
-    for feed in feeds:
-        feed.removals[1] = Events(home).state.rewrites
-        feed.note_files()
-        feed.memory.save(home, feed.name, events.state)
+    for reader in readers:
+        reader.removals[1] = Events(home).state.rewrites
+        reader.note_files()
+        reader.memory.save(home, reader.name, events.state)
     return outcome
 
 
 def _summarise(
-    home: Home, feeds: list[Feed], stored: int, outcome: Outcome, events: Events, users: int
+    home: Home, readers: list[SourceReader], stored: int, outcome: Outcome, events: Events, users: int
 ) -> IngestSummary:
-    read = [delivery for feed in feeds for delivery in feed.read.values()]
-    accepted = [d for d in read if d.refusal is None] + [d for feed in feeds for d in feed.known]
+    read = [delivery for reader in readers for delivery in reader.read.values()]
+    accepted = [d for d in read if d.refusal is None] + [d for reader in readers for d in reader.known]
     new = [delivery for delivery in read if delivery.refusal is None and not delivery.is_repeat]
     for delivery in _all_left_out(new) or _all_left_out(accepted):
         reasons = {**delivery.rejected, "past `events.retention_days`": delivery.expired}
         why = "; ".join(f"{count:,}: {reason}" for reason, count in reasons.items() if count)
         delivery.refusal = f"every one of its {counted(delivery.rows, 'row')} was left out. {why}."
-    known = [delivery for feed in feeds for delivery in feed.known]
+    known = [delivery for reader in readers for delivery in reader.known]
     return IngestSummary(
         files=sum(delivery.refusal is None for delivery in accepted),
         rows=sum(delivery.rows for delivery in accepted),

@@ -11,14 +11,14 @@ from typing import Any
 
 import polars as pl
 
-from tasa import clock
 from tasa.config import DEFAULT_SOURCE, Source, validated
-from tasa.errors import TasaError
-from tasa.events.delivery import Stager
-from tasa.events.discovery import find_files
-from tasa.events.feed import Feed
-from tasa.events.proposal import propose_mapping
-from tasa.store.files import replacing
+from tasa.core import clock
+from tasa.core.errors import TasaError
+from tasa.core.files import replacing
+from tasa.ingest.delivery import Stager
+from tasa.ingest.discovery import find_files
+from tasa.ingest.proposal import propose_mapping
+from tasa.ingest.sources import SourceReader
 from tasa.store.sources import SourceMemory
 
 _TEMPLATE = """\
@@ -69,16 +69,18 @@ def init(files: Sequence[str], flags: Mapping[str, Any], path: Path, home: Path,
     if not found:
         raise TasaError(f"No event files were found in {', '.join(files)}.")
     mapping = propose_mapping(found[0], validated(Source, flags, "Bad option"))
-    feed = Feed(DEFAULT_SOURCE, validated(Source, mapping, "The proposal"), SourceMemory(0), found[:_SAMPLED_FILES])
+    reader = SourceReader(
+        DEFAULT_SOURCE, validated(Source, mapping, "The proposal"), SourceMemory(0), found[:_SAMPLED_FILES]
+    )
     with TemporaryDirectory() as folder:
-        feed.stage(Stager(Path(folder), clock.latest_event(), preview=True), 0)
-        staged = [delivery.staged for delivery in feed.read.values() if delivery.staged and delivery.events]
+        reader.stage(Stager(Path(folder), clock.latest_event(), preview=True), 0)
+        staged = [delivery.staged for delivery in reader.read.values() if delivery.staged and delivery.events]
         rows = pl.read_parquet(staged[0], n_rows=5, glob=False) if staged else pl.DataFrame()
     shown = [name for name in ("user_id", "timestamp", "activity", "category", "value") if name in rows.columns]
-    problems = [f"{delivery.path}: {delivery.refusal}" for delivery in feed.read.values() if delivery.refusal]
+    problems = [f"{delivery.path}: {delivery.refusal}" for delivery in reader.read.values() if delivery.refusal]
     problems += [
         f"{delivery.path}: in {delivery.rejected[reason]:,} of the first {delivery.rows:,} rows: {reason}, {advice}."
-        for delivery in feed.read.values()
+        for delivery in reader.read.values()
         for reason, advice in delivery.advice.items()
     ]
 

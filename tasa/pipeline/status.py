@@ -4,21 +4,21 @@ from __future__ import annotations
 
 from typing import Any
 
-from tasa import clock
-from tasa.clock import SECOND
 from tasa.config import Settings
-from tasa.embedding.cut_off import cut_off
-from tasa.errors import TasaError
+from tasa.core import clock
+from tasa.core.clock import SECOND
+from tasa.core.errors import TasaError
+from tasa.core.files import read_json
+from tasa.pipeline.cut_off import cut_off
 from tasa.store.embeddings import Embeddings
 from tasa.store.events import Events
-from tasa.store.files import read_json
 from tasa.store.home import Home
-from tasa.store.retry import outlasting_other_writers
+from tasa.store.retry import retry_on_conflict
 
 _HOUR = 3600 * SECOND
 
 
-@outlasting_other_writers
+@retry_on_conflict
 def status(settings: Settings, runs: int = 7) -> dict[str, Any]:
     home = Home(settings.home)
     events, table = Events(home), Embeddings(home)

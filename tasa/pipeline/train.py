@@ -5,31 +5,30 @@ from __future__ import annotations
 import time
 from dataclasses import asdict, dataclass, field, replace
 
-from tasa import clock
-from tasa.cluster.local import open_cluster
 from tasa.config import Settings
-from tasa.db import Database
-from tasa.embedding.card import Card, Recipe, stripping
-from tasa.embedding.cut_off import cut_off
-from tasa.embedding.embedder import Embedder
-from tasa.embedding.versions import load_embedder
-from tasa.errors import TasaError
+from tasa.core import clock
+from tasa.core.errors import TasaError
+from tasa.core.options import DEFAULT_MODEL
+from tasa.embedding.fitted import FittedModel
+from tasa.embedding.metadata import ModelMetadata, Recipe
 from tasa.evaluation.reconstruction import reconstruction_accuracy
-from tasa.models import DEFAULT_MODEL, model_class
+from tasa.models import model_class
+from tasa.pipeline.cluster import open_cluster
+from tasa.pipeline.cut_off import cut_off, expire
 from tasa.pipeline.embed import EmbedSummary, publish_model, too_early
-from tasa.pipeline.records import begin_training, record_publication, record_verdict
-from tasa.pipeline.retention import expire
+from tasa.registry.records import begin_training, record_publication, record_verdict
+from tasa.registry.tracking import Tracker, best_effort
+from tasa.registry.versions import load_model
+from tasa.store.db import Database
 from tasa.store.embeddings import Embeddings, Publication
 from tasa.store.events import Events
-from tasa.store.home import Home
-from tasa.store.models import keep_model, model_folder
-from tasa.store.retry import outlasting_other_writers
+from tasa.store.home import Home, keep_model, model_folder
+from tasa.store.retry import retry_on_conflict
+from tasa.store.sources import stripping
 from tasa.training.alignment import align
-from tasa.training.attempt import Attempt
-from tasa.training.fitting import fit_embedder, gather
-from tasa.training.gate import Verdict, judge
-from tasa.training.probe import Probe
-from tasa.training.tracking import Tracker, best_effort
+from tasa.training.fitting import fit_model, training_data
+from tasa.training.gate import Probe, Verdict, judge
+from tasa.training.resume import ResumeState
 
 
 @dataclass(frozen=True)
@@ -53,7 +52,7 @@ def recipe_for(settings: Settings, until: int, published: Publication | None = N
     return Recipe(name, options, vocabulary.size, vocabulary.min_users, window, until, vocabulary.min_events, stripped)
 
 
-@outlasting_other_writers
+@retry_on_conflict
 def train(
     settings: Settings, as_of: int | None = None, *, fresh: bool = False, new_space: bool = False
 ) -> TrainSummary:
@@ -65,46 +64,52 @@ def train(
         recipe = recipe_for(settings, cut_off(as_of, events, published), published)
         tracker = Tracker(settings)
         inputs = {"recipe": asdict(recipe), "events": [events.state.batch, events.rows], "how": [fresh, new_space]}
-        attempt = Attempt(home.checkpoints, inputs)
+        resume = ResumeState(home.checkpoints, inputs)
         champion = published.model_version if published else None
 
-        if published and attempt.run_id and attempt.champion != champion and _made_by(home, published, attempt):
+        if published and resume.run_id and resume.champion != champion and _made_by(home, published, resume):
             # The interrupted run got as far as publishing: only the records are missing.
-            card, version = Card.load(model_folder(home, published.model_version)), published.model_version
+            metadata, version = ModelMetadata.load(model_folder(home, published.model_version)), published.model_version
             verdict = Verdict(True, published.reason)
         else:
-            if attempt.run_id is None or attempt.champion != champion:
-                begin_training(tracker, attempt, recipe, events, champion)
+            if resume.run_id is None or resume.champion != champion:
+                begin_training(tracker, resume, recipe, events, champion)
             try:
                 rival = _rival(settings, recipe, published, as_of, new_space)
-                candidate, verdict = _candidate(settings, events, recipe, rival, attempt, fresh=fresh)
-                tracker.log(candidate.card.run_id, {**verdict.metrics, **candidate.card.history})
+                candidate, verdict = _candidate(settings, events, recipe, rival, resume, fresh=fresh)
+                tracker.log(candidate.metadata.run_id, {**verdict.metrics, **candidate.metadata.history})
             except TasaError:
                 with best_effort("The failure"):
-                    tracker.finish(str(attempt.run_id), "FAILED")
+                    tracker.finish(str(resume.run_id), "FAILED")
                 raise
-            card, version = candidate.card, _register(home, tracker, candidate, champion)
+            metadata, version = candidate.metadata, _register(home, tracker, candidate, champion)
             verdict, published = _promote(settings, version, verdict, as_of, champion)
 
         summary = TrainSummary(
-            version, recipe.name, card.space, verdict.promote, verdict.reason, clock.iso(recipe.until), verdict.metrics
+            version,
+            recipe.name,
+            metadata.space,
+            verdict.promote,
+            verdict.reason,
+            clock.iso(recipe.until),
+            verdict.metrics,
         )
         if verdict.promote and published:
             record_publication(settings, published)
             summary = replace(summary, embedding=EmbedSummary.of(published))
         with best_effort("The gate's decision"):
-            record_verdict(tracker, card, summary)
-        attempt.end()
+            record_verdict(tracker, metadata, summary)
+        resume.end()
     return summary
 
 
-def _made_by(home: Home, published: Publication, attempt: Attempt) -> bool:
-    return Card.load(model_folder(home, published.model_version)).run_id == attempt.run_id
+def _made_by(home: Home, published: Publication, resume: ResumeState) -> bool:
+    return ModelMetadata.load(model_folder(home, published.model_version)).run_id == resume.run_id
 
 
 def _rival(
     settings: Settings, recipe: Recipe, published: Publication | None, as_of: int | None, new_space: bool
-) -> Embedder | str:
+) -> FittedModel | str:
     """The champion to start from, align with and beat; or else why there is none."""
     if published is None:
         return "The first model."
@@ -117,18 +122,18 @@ def _rival(
         return "A new space was asked for: not compared."
     if published.trained_until > recipe.until:
         return "The champion was trained up to a later time, on events since replaced or set aside: a new space."
-    return load_embedder(settings, published.model_version)
+    return load_model(settings, published.model_version)
 
 
 def _candidate(
-    settings: Settings, events: Events, recipe: Recipe, rival: Embedder | str, attempt: Attempt, *, fresh: bool
-) -> tuple[Embedder, Verdict]:
+    settings: Settings, events: Events, recipe: Recipe, rival: FittedModel | str, resume: ResumeState, *, fresh: bool
+) -> tuple[FittedModel, Verdict]:
     champion = None if isinstance(rival, str) else rival
     with Home(settings.home).scratch() as scratch, Database(scratch) as db, open_cluster(settings, scratch) as cluster:
         events.attach(db)
-        material = gather(db, recipe, scratch, cluster)
+        data = training_data(db, recipe, scratch, cluster)
         started = time.monotonic()
-        candidate = fit_embedder(recipe, material, None if fresh else champion, attempt.checkpoint)
+        candidate = fit_model(recipe, data, None if fresh else champion, resume.checkpoint)
         seconds = time.monotonic() - started
         if champion and settings.training.align:
             candidate = align(db, candidate, champion)
@@ -136,25 +141,25 @@ def _candidate(
 
     metrics = {
         **verdict.metrics,
-        **reconstruction_accuracy(candidate.model, material.corpus.held_out),
-        "activities": len(material.vocabulary.activities),
+        **reconstruction_accuracy(candidate.model, data.corpus.held_out),
+        "activities": len(data.vocabulary.activities),
         "fit_seconds": seconds,
     }
-    card = replace(candidate.card, run_id=str(attempt.run_id))
-    return replace(candidate, card=card), replace(verdict, metrics=metrics)
+    metadata = replace(candidate.metadata, run_id=str(resume.run_id))
+    return replace(candidate, metadata=metadata), replace(verdict, metrics=metrics)
 
 
-def _register(home: Home, tracker: Tracker, candidate: Embedder, champion: int | None) -> int:
+def _register(home: Home, tracker: Tracker, candidate: FittedModel, champion: int | None) -> int:
     with home.scratch() as scratch:
         candidate.save(files := scratch / "model")
-        version = tracker.register(candidate.card.run_id, files, scratch)
+        version = tracker.register(candidate.metadata.run_id, files, scratch)
         if champion is not None and version <= champion:
             raise TasaError(
                 f"The registry numbered this model {version}, but version {champion} is already published: "
                 "it is not the registry that this home was using. Restore it, or correct `mlflow.tracking_uri`."
             )
         tracker.describe(version, "Awaiting the gate.", {"vocabulary_version": candidate.vocabulary.version})
-        tracker.log(candidate.card.run_id, {}, [files / "activities.parquet"])
+        tracker.log(candidate.metadata.run_id, {}, [files / "activities.parquet"])
         keep_model(home, version, files)
     return version
 

@@ -10,18 +10,17 @@ from pathlib import Path
 import pyarrow as pa
 
 from tasa.config import FileFormat, Settings
-from tasa.db import Database
-from tasa.errors import TasaError
-from tasa.loading import user_columns
-from tasa.reading.passed_ids import user_ids
-from tasa.reading.small import read_user_lines
+from tasa.core.errors import TasaError
+from tasa.core.wording import counted
+from tasa.ingest.ids import user_ids
+from tasa.ingest.lists import read_user_lines
+from tasa.store.db import Database
 from tasa.store.embeddings import Embeddings
 from tasa.store.events import Events
 from tasa.store.forgotten import Forgotten
-from tasa.store.home import Home
-from tasa.store.models import drop_models
-from tasa.store.retry import outlasting_other_writers
-from tasa.wording import counted
+from tasa.store.home import Home, drop_models
+from tasa.store.retry import retry_on_conflict
+from tasa.store.sources import user_columns
 
 _KEEP_OLD_FILES_HOURS = 48  # longer than any reader or training run holds on to a version
 _KEPT_CHAMPIONS = 3
@@ -72,7 +71,7 @@ def forget(settings: Settings, users: Iterable[str | None] = (), file: Path | No
     return ForgetSummary(len(ids), len(found), erased, unmatched, len(earlier - found))
 
 
-@outlasting_other_writers
+@retry_on_conflict
 def _find_users(home: Home, scratch: Path, entries: dict[str, str | None], earlier: set[str]) -> set[str]:
     """The listed users who have events or a vector. An entry that looks like several ids is refused.
 
@@ -97,7 +96,7 @@ def _find_users(home: Home, scratch: Path, entries: dict[str, str | None], earli
     return known.intersection(parts)
 
 
-@outlasting_other_writers
+@retry_on_conflict
 def _erase(home: Home, ids: list[str]) -> int:
     Forgotten.load(home).add(home, ids)
     Embeddings(home).delete_users(pa.array(ids, pa.string()))
@@ -109,7 +108,7 @@ def _erase(home: Home, ids: list[str]) -> int:
     return erased
 
 
-@outlasting_other_writers
+@retry_on_conflict
 def tidy(settings: Settings) -> dict[str, bool]:
     """Compact each table if it has grown ragged, and delete the files of old versions. Says which were compacted."""
     home = Home(settings.home)

@@ -16,7 +16,7 @@ from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from tasa.models.trails import Array
+from tasa.core.trails import Array
 
 ACCENT, GREY, GOOD, BAD = "#2563eb", "#8b95a5", "#15803d", "#b91c1c"
 COLOURS = [to_hex(colormaps["tab10"](index)) for index in range(10)]

@@ -6,13 +6,13 @@ from collections import Counter
 from typing import Any
 
 from tasa.config import Settings
-from tasa.errors import TasaError
-from tasa.events.checks import data_docs
+from tasa.core.errors import TasaError
+from tasa.core.files import read_json
+from tasa.ingest.checks import data_docs
 from tasa.pipeline.status import status
 from tasa.reporting import charts
 from tasa.reporting.pages import render
 from tasa.serving.client import Client
-from tasa.store.files import read_json
 from tasa.store.home import Home
 
 _RUNS = 60

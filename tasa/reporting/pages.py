@@ -2,11 +2,15 @@
 
 from typing import Any
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 
-from tasa.wording import span, to_the_minute
+from tasa.core.wording import span, to_the_minute
 
-_TEMPLATES = Environment(loader=PackageLoader("tasa.reporting"), autoescape=True, undefined=StrictUndefined)
+_TEMPLATES = Environment(
+    loader=ChoiceLoader([PackageLoader("tasa.reporting"), PackageLoader("tasa.core")]),
+    autoescape=True,
+    undefined=StrictUndefined,
+)
 _TEMPLATES.filters["f"] = format
 _TEMPLATES.globals["span"] = span
 _TEMPLATES.filters["when"] = to_the_minute

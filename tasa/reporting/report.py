@@ -9,17 +9,17 @@ from typing import Any
 import numpy as np
 from sklearn.manifold import TSNE
 
-from tasa import clock
-from tasa.clock import DAY
 from tasa.config import Settings
-from tasa.embedding.embedder import Embedder
-from tasa.progress import progress
+from tasa.core import clock
+from tasa.core.clock import DAY
+from tasa.core.files import replacing
+from tasa.core.progress import progress
+from tasa.core.wording import counted
+from tasa.embedding.fitted import FittedModel
 from tasa.reporting import charts
 from tasa.reporting.pages import render
-from tasa.serving.edition import Edition
+from tasa.serving.published import PublishedRun
 from tasa.serving.segments import find_segments
-from tasa.store.files import replacing
-from tasa.wording import counted
 
 _SEGMENTS = 6
 _MAPPED_USERS = 1_200
@@ -27,8 +27,8 @@ _COMMON_ACTIVITIES = 500
 _LISTED = 8
 
 
-def write_report(settings: Settings, champion: Embedder, evaluation: Mapping[str, Any], path: Path) -> None:
-    edition, tasks, history = Edition(settings), evaluation["tasks"], champion.card.history
+def write_report(settings: Settings, champion: FittedModel, evaluation: Mapping[str, Any], path: Path) -> None:
+    run, tasks, history = PublishedRun(settings), evaluation["tasks"], champion.metadata.history
     losses = {
         name: dict(enumerate(history[key], 1))
         for name, key in (("training", "train_loss"), ("held-out", "held_out_loss"))
@@ -41,12 +41,12 @@ def write_report(settings: Settings, champion: Embedder, evaluation: Mapping[str
             lift_chart=charts.lift_intervals(tasks),
             roc_charts=[charts.roc(task) for task in tasks],
             training_chart=charts.lines(losses, "Epoch", "Loss") if history["train_loss"] else None,
-            recipe=champion.card.recipe,
-            trained_until=clock.iso(champion.card.recipe.until),
-            space=champion.card.space,
-            **_user_map(edition),
+            recipe=champion.metadata.recipe,
+            trained_until=clock.iso(champion.metadata.recipe.until),
+            space=champion.metadata.space,
+            **_user_map(run),
             **_influence(champion),
-            **_coverage(edition, champion),
+            **_coverage(run, champion),
         )
     with replacing(path) as draft:
         draft.write_text(page, "utf-8")
@@ -63,8 +63,8 @@ def verdict(tasks: Sequence[Mapping[str, Any]]) -> tuple[str, str, str]:
     return ("bad", "No.", grounds) if worse else ("unsure", "Not on this evidence.", grounds)
 
 
-def _user_map(edition: Edition) -> dict[str, Any]:
-    segments = find_segments(edition, _SEGMENTS)
+def _user_map(run: PublishedRun) -> dict[str, Any]:
+    segments = find_segments(run, _SEGMENTS)
     rows = np.random.default_rng(0).permutation(len(segments.sample))[:_MAPPED_USERS]
     points = segments.sample[rows]
     chart = None
@@ -74,7 +74,7 @@ def _user_map(edition: Edition) -> dict[str, Any]:
     return {"map_chart": chart, "segments": segments.summary.to_dicts(), "colours": charts.COLOURS}
 
 
-def _influence(champion: Embedder) -> dict[str, Any]:
+def _influence(champion: FittedModel) -> dict[str, Any]:
     """Among the common activities, whose θ and μ rest on enough events to mean something."""
     table = champion.activity_table()
     if table.theta is None or table.mu is None:
@@ -85,11 +85,11 @@ def _influence(champion: Embedder) -> dict[str, Any]:
     return {"fastest": ranked[::-1][:count], "slowest": ranked[:count]}
 
 
-def _coverage(edition: Edition, champion: Embedder) -> dict[str, Any]:
-    until = edition.published.as_of
-    with edition.home.scratch() as scratch, edition.events(scratch) as db:
+def _coverage(run: PublishedRun, champion: FittedModel) -> dict[str, Any]:
+    until = run.published.as_of
+    with run.home.scratch() as scratch, run.events(scratch) as db:
         champion.vocabulary.attach(db)
-        limits = {"last_batch": 2**62, "until": until, "min_users": champion.card.recipe.min_users}
+        limits = {"last_batch": 2**62, "until": until, "min_users": champion.metadata.recipe.min_users}
         ever, lately = (
             db.row("unknown_activities", last_as_of=since, **limits) for since in (clock.EARLIEST, until - 7 * DAY)
         )

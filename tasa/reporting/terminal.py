@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
+from tasa.core.wording import counted, span
 from tasa.reporting.console import line, table
-from tasa.wording import counted, span
 
 if TYPE_CHECKING:
     from tasa.pipeline.embed import EmbedSummary

@@ -11,27 +11,27 @@ import polars as pl
 from fastapi import Request, Response
 from fastapi.exceptions import RequestValidationError
 
-from tasa import clock
+from tasa.core import clock
+from tasa.core.errors import DamagedModel, NotFound, NothingPublished, SpaceChanged
 from tasa.embedding.vectors import OK, STATUSES
-from tasa.errors import DamagedModel, NotFound, NothingPublished, SpaceChanged
-from tasa.reading.passed_ids import user_ids
-from tasa.serving.edition import Edition
+from tasa.ingest.ids import user_ids
+from tasa.serving.published import PublishedRun
 from tasa.store.embeddings import Publication
 
 _STATUS = {NothingPublished: 503, DamagedModel: 503, SpaceChanged: 409, NotFound: 404}
 _dumps = partial(orjson.dumps, option=orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_UTC_Z)
 
 
-def current_rows(edition: Edition, users: list[Any]) -> list[dict[str, Any]]:
+def current_rows(run: PublishedRun, users: list[Any]) -> list[dict[str, Any]]:
     """Building a frame would take ten times as long as the lookup."""
     ids = user_ids(users)
-    vectors = edition.current(ids)
+    vectors = run.current(ids)
     return [
         {
             "user_id": user,
             "embedding": vectors.values[row] if STATUSES[status] == OK else None,
             "status": STATUSES[status],
-            "model_version": edition.published.model_version,
+            "model_version": run.published.model_version,
             "last_event_at": clock.to_datetime(int(vectors.last_event[row])) if vectors.seen[row] else None,
         }
         for row, (user, status) in enumerate(zip(ids, vectors.status.tolist(), strict=True))

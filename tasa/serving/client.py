@@ -12,18 +12,17 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import polars as pl
 
-from tasa import clock
-from tasa.config import FileFormat, Settings
-from tasa.embedding.passed_in import embed_events
-from tasa.errors import NotFound, TasaError
-from tasa.events.hashes import buckets_of
-from tasa.loading import load_settings
-from tasa.reading.passed_ids import user_ids, valid_text
-from tasa.reading.small import read_times
-from tasa.reading.table import Table
-from tasa.serving.edition import Edition
-from tasa.serving.frames import Frame, append_columns, is_pandas, to_polars
-from tasa.store.retry import outlasting_other_writers
+from tasa.config import FileFormat, Settings, load_settings
+from tasa.core import clock
+from tasa.core.errors import NotFound, TasaError
+from tasa.embedding.frames import embed_events
+from tasa.ingest.frames import Frame, append_columns, is_pandas, to_polars
+from tasa.ingest.ids import user_ids, valid_text
+from tasa.ingest.lists import read_times
+from tasa.ingest.table import Table
+from tasa.serving.published import PublishedRun
+from tasa.store.hashes import buckets_of
+from tasa.store.retry import retry_on_conflict
 
 if TYPE_CHECKING:
     from tasa.serving.segments import Segments
@@ -46,26 +45,26 @@ class Client:
         self.settings = home if isinstance(home, Settings) else load_settings(home=Path(home) if home else None)
         self._pinned = space
         self._preload = preload
-        self._edition: Edition | None = None
+        self._run: PublishedRun | None = None
         self._switching, self._loading = threading.Lock(), threading.Lock()
         self._loader: threading.Thread | None = None
 
     @property
     def space(self) -> str:
         """The space that the vectors are in now. Store it with a model that is fitted on them."""
-        return self.edition().published.space
+        return self.published_run().published.space
 
-    @outlasting_other_writers
+    @retry_on_conflict
     def get(self, users: Users, as_of: Time | None = None, *, wide: bool = False) -> Frame:
         """One row for each id, in the order asked. With `as_of`, the vectors as they stood then."""
-        edition, ids = self.edition(), pl.Series(user_ids(users), dtype=pl.String)
+        run, ids = self.published_run(), pl.Series(user_ids(users), dtype=pl.String)
         if as_of is None:
-            answer = edition.current(ids.to_list()).frame(ids, edition.published.model_version, wide=wide)
+            answer = run.current(ids.to_list()).frame(ids, run.published.model_version, wide=wide)
         else:
-            answer = _past(edition, ids, np.full(len(ids), edition.past_instant(as_of)), wide)
+            answer = _past(run, ids, np.full(len(ids), run.past_instant(as_of)), wide)
         return answer.to_pandas() if is_pandas(users) else answer
 
-    @outlasting_other_writers
+    @retry_on_conflict
     def join(
         self,
         frame: Frame,
@@ -76,35 +75,35 @@ class Client:
         form: FileFormat | None = None,
     ) -> Frame:
         """The frame, with each row's vector as of that row's time. `form` says how times that are text are spelled."""
-        edition = self.edition()
+        run = self.published_run()
         table = Table("The frame", [str(name) for name in frame.columns], iter(()))
         names = [table.require(user_column, "`user_column`"), table.require(time_column, "`time_column`")]
         users, times = to_polars(frame, names)
         instants = read_times(times, table.path, form or FileFormat())
         ids = pl.Series(user_ids(users), dtype=pl.String)
-        answer = _past(edition, ids, instants.fill_null(clock.EARLIEST).to_numpy(), wide)
+        answer = _past(run, ids, instants.fill_null(clock.EARLIEST).to_numpy(), wide)
         status = pl.when(instants.is_null()).then(pl.lit("no_time")).otherwise("status")
         return append_columns(frame, answer.with_columns(status=status).drop("user_id"))
 
     def embed(self, events: Frame | list[dict[str, Any]], as_of: Time | None = None, *, wide: bool = False) -> Frame:
         """Vectors for events that are passed in, which are not stored: one row for each user, or one in all."""
-        edition = self.edition()
-        until = edition.published.as_of if as_of is None else edition.past_instant(as_of)
+        run = self.published_run()
+        until = run.published.as_of if as_of is None else run.past_instant(as_of)
         users, vectors = embed_events(
-            edition.embedder, to_polars(events), until, cut=as_of is not None, stripped=edition.stripped
+            run.fitted, to_polars(events), until, cut=as_of is not None, stripped=run.stripped
         )
-        answer = vectors.frame(users, edition.published.model_version, wide=wide)
+        answer = vectors.frame(users, run.published.model_version, wide=wide)
         return answer.to_pandas() if is_pandas(events) else answer
 
-    @outlasting_other_writers
+    @retry_on_conflict
     def similar(self, users: Users, k: int = 10) -> Frame:
         """The `k` users nearest to one user or to a seed audience, by cosine. The seeds are left out."""
-        found, similarities = self.edition().similar(user_ids(users), k)
+        found, similarities = self.published_run().similar(user_ids(users), k)
         answer = pl.DataFrame([pl.Series("user_id", found, pl.String), pl.Series("similarity", similarities)])
         return answer.to_pandas() if is_pandas(users) else answer
 
     def similar_activities(self, activity: str, k: int = 10) -> pl.DataFrame:
-        names, vectors, index = self.edition().activities
+        names, vectors, index = self.published_run().activities
         if k < 1:
             raise TasaError("Ask for at least one activity.")
         if (row := names.index_of(valid_text(str(activity)))) is None:
@@ -112,68 +111,68 @@ class Client:
         rows, similarities = index.search(vectors[row], k + 1)
         return pl.DataFrame({"activity": names[rows], "similarity": similarities}).filter(rows != row).head(k)
 
-    @outlasting_other_writers
+    @retry_on_conflict
     def segments(self, k: int = 8) -> Segments:
         """`.summary` describes each segment, and `.members` says who is in which."""
         from tasa.serving.segments import find_segments
 
-        edition = self.edition()
-        found = edition.last_segments
+        run = self.published_run()
+        found = run.last_segments
         if found is None or found[0] != k:
-            found = edition.last_segments = k, find_segments(edition, k)
+            found = run.last_segments = k, find_segments(run, k)
         return found[1]
 
-    @outlasting_other_writers
+    @retry_on_conflict
     def trail(self, user: str | int, limit: int | None = None) -> pl.DataFrame:
         """A user's stored events, or the newest `limit` of them, newest first, in the columns that `embed` takes."""
         if limit is not None and limit < 0:
             raise TasaError("The limit cannot be negative.")
-        with self.edition().events() as db:
+        with self.published_run().events() as db:
             ids = pl.Series(user_ids(user), dtype=pl.String)
             return pl.DataFrame(db.table("user_trail", user=ids[0], bucket=int(buckets_of(ids)[0]), size=limit))
 
     def pinned(self, space: str | None) -> Client:
         """A client that answers from what is published now, whatever is published later."""
-        edition = self.edition()
-        edition.require_space(space)
-        return _Fixed(self, edition)
+        run = self.published_run()
+        run.require_space(space)
+        return _Fixed(self, run)
 
-    def edition(self) -> Edition:
-        """What is published now. A new edition answers from its files while it is loaded in the background."""
-        edition = self._edition
-        if edition is None or not edition.table.is_current():
+    def published_run(self) -> PublishedRun:
+        """What is published now. A new run answers from its files while it is loaded in the background."""
+        run = self._run
+        if run is None or not run.table.is_current():
             with self._switching:
-                if self._edition is edition:
-                    self._edition = Edition(self.settings, edition)
+                if self._run is run:
+                    self._run = PublishedRun(self.settings, run)
                     if self._preload:
-                        self._loader = threading.Thread(target=self._load, args=[self._edition], daemon=True)
+                        self._loader = threading.Thread(target=self._load, args=[self._run], daemon=True)
                         self._loader.start()
-                edition = self._edition
-        assert edition is not None
-        edition.require_space(self._pinned)
-        return edition
+                run = self._run
+        assert run is not None
+        run.require_space(self._pinned)
+        return run
 
     def wait_until_loaded(self) -> None:
-        self.edition()
+        self.published_run()
         if self._loader:
             self._loader.join()
 
-    def _load(self, edition: Edition) -> None:
-        with self._loading, suppress(FileNotFoundError):  # erased meanwhile: the next edition takes over
-            if edition is self._edition:
-                edition.load()
+    def _load(self, run: PublishedRun) -> None:
+        with self._loading, suppress(FileNotFoundError):  # erased meanwhile: the next run takes over
+            if run is self._run:
+                run.load()
 
 
 class _Fixed(Client):
-    def __init__(self, client: Client, edition: Edition) -> None:
-        self.settings, self._edition = client.settings, edition
+    def __init__(self, client: Client, run: PublishedRun) -> None:
+        self.settings, self._run = client.settings, run
 
-    def edition(self) -> Edition:
-        assert self._edition is not None
-        return self._edition
+    def published_run(self) -> PublishedRun:
+        assert self._run is not None
+        return self._run
 
 
-def _past(edition: Edition, ids: pl.Series, times: np.ndarray, wide: bool) -> pl.DataFrame:
-    vectors = edition.at(ids, times)
-    answer = vectors.frame(ids, edition.published.model_version, wide=wide)
-    return answer.with_columns(trained_later=pl.Series(times < edition.published.trained_until))
+def _past(run: PublishedRun, ids: pl.Series, times: np.ndarray, wide: bool) -> pl.DataFrame:
+    vectors = run.at(ids, times)
+    answer = vectors.frame(ids, run.published.model_version, wide=wide)
+    return answer.with_columns(trained_later=pl.Series(times < run.published.trained_until))

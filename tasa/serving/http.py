@@ -15,16 +15,16 @@ from fastapi.routing import APIRoute
 from fastapi_offline import FastAPIOffline
 from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, Gauge, generate_latest
 
-from tasa.clock import SECOND
 from tasa.config import Settings
-from tasa.errors import NothingPublished, TasaError
+from tasa.core.clock import SECOND
+from tasa.core.errors import NothingPublished, TasaError
+from tasa.ingest.frames import to_polars
 from tasa.serving import schemas
 from tasa.serving.answers import about, as_json, current_rows, explain, records_of
 from tasa.serving.client import Client
-from tasa.serving.frames import to_polars
 from tasa.serving.guard import Guard
 from tasa.store.home import Home
-from tasa.store.retry import outlasting_other_writers
+from tasa.store.retry import retry_on_conflict
 
 _QUICK_LOOKUP = 100  # this many are answered from memory in less time than handing them to a thread takes
 _NEEDS_KEY: dict[str, Any] = {"openapi_extra": {"security": [{"key": []}]}}
@@ -88,22 +88,22 @@ def _add_reads(app: FastAPI, client: Client) -> None:
         if any((size if isinstance(size, int) else len(size)) > limit for size in sizes):
             raise HTTPException(413, f"A request may hold or ask for at most {limit:,} rows.")
 
-    @outlasting_other_writers
+    @retry_on_conflict
     def answer(space: str | None, read: Callable[[Client], pl.DataFrame | list[dict[str, Any]]]) -> Response:
         fixed = client.pinned(space)
         rows = read(fixed)
         return as_json(
-            {**about(fixed.edition().published), "rows": rows if isinstance(rows, list) else records_of(rows)}
+            {**about(fixed.published_run().published), "rows": rows if isinstance(rows, list) else records_of(rows)}
         )
 
     async def look_up(users: list[Any], as_of: str | None, space: str | None) -> Response:
         if as_of is not None:
             return await run_in_threadpool(answer, space, lambda fixed: fixed.get(users, as_of))
-        edition = client.edition()
-        if edition.in_memory and len(users) <= _QUICK_LOOKUP:
-            edition.require_space(space)
-            return as_json({**about(edition.published), "rows": current_rows(edition, users)})
-        return await run_in_threadpool(answer, space, lambda fixed: current_rows(fixed.edition(), users))
+        run = client.published_run()
+        if run.in_memory and len(users) <= _QUICK_LOOKUP:
+            run.require_space(space)
+            return as_json({**about(run.published), "rows": current_rows(run, users)})
+        return await run_in_threadpool(answer, space, lambda fixed: current_rows(fixed.published_run(), users))
 
     @app.get("/v1/embeddings/{user_id:path}", response_model=schemas.Vectors, openapi_extra=_ONE_USER)
     async def get_one_user(request: Request) -> Response:
@@ -163,21 +163,21 @@ def _add_operations(app: FastAPI, client: Client, registry: CollectorRegistry) -
     @app.get("/v1/model", response_model=schemas.Model, **_NEEDS_KEY)
     def model() -> Response:
         """The champion, and the space to pin."""
-        now = client.edition().published
+        now = client.published_run().published
         return as_json({**about(now), "model": now.model_name, "dimensions": now.dimensions, "reason": now.reason})
 
     @app.get("/health")
     def health() -> dict[str, str | bool]:
         """Needs no key. `ready`: there are vectors to serve. `in_memory`: they are loaded and indexed."""
         with suppress(NothingPublished):
-            return {"status": "ok", "ready": True, "in_memory": client.edition().is_loaded}
+            return {"status": "ok", "ready": True, "in_memory": client.published_run().is_loaded}
         return {"status": "ok", "ready": False, "in_memory": False}
 
     @app.get("/metrics", response_class=Response, **_NEEDS_KEY)
     def metrics() -> Response:
         """For Prometheus."""
         with suppress(NothingPublished):
-            now = client.edition().published
+            now = client.published_run().published
             version.set(now.model_version)
             published_at.set(now.published_at / SECOND)
             unknown.set(now.statistics["unknown_rate"])
@@ -188,5 +188,5 @@ async def _watch(client: Client) -> None:
     """Loads each new run before a request asks for it, and so also drops erased users from memory."""
     while True:
         with suppress(TasaError, OSError):
-            await run_in_threadpool(client.edition)
+            await run_in_threadpool(client.published_run)
         await asyncio.sleep(1)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import faiss
 import numpy as np
 
-from tasa.models.trails import Array
+from tasa.core.trails import Array
 
 _EXACT_UP_TO = 20_000
 _TRAINING_PER_LIST = 40

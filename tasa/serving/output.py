@@ -10,8 +10,8 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from tasa.errors import TasaError
-from tasa.store.files import replacing
+from tasa.core.errors import TasaError
+from tasa.core.files import replacing
 
 
 def check_output(path: Path) -> None:

@@ -8,13 +8,13 @@ import faiss
 import numpy as np
 import polars as pl
 
-from tasa.embedding.card import Card
-from tasa.errors import TasaError
-from tasa.models.trails import Array
-from tasa.serving.edition import Edition
+from tasa.core.errors import TasaError
+from tasa.core.schema import BUCKETS
+from tasa.core.trails import Array
+from tasa.embedding.metadata import ModelMetadata
 from tasa.serving.neighbours import unit
-from tasa.store.events import BUCKETS
-from tasa.store.models import model_folder
+from tasa.serving.published import PublishedRun
+from tasa.store.home import model_folder
 from tasa.trails.build import SHARD_EVENTS, Selection, sample_shard
 from tasa.trails.vocabulary import Vocabulary
 
@@ -31,17 +31,17 @@ class Segments:
     sample_segments: Array
 
 
-def find_segments(edition: Edition, count: int) -> Segments:
+def find_segments(run: PublishedRun, count: int) -> Segments:
     """The centres and the descriptions come from a sample of at most about 100,000 users; everyone is assigned.
 
     Where trails are long, the descriptions rest on as many of the sample as one shard holds.
     """
     if not 1 <= count <= MAX_SEGMENTS:
         raise TasaError(f"Ask for between 1 and {MAX_SEGMENTS:,} segments.")
-    end_bucket = -(-BUCKETS * _SAMPLE // max(edition.table.count(), _SAMPLE))
+    end_bucket = -(-BUCKETS * _SAMPLE // max(run.table.count(), _SAMPLE))
     sampled = [
         pl.DataFrame({"user_id": part.users, "bucket": part.buckets, "point": unit(part.blocks)}).filter(keep)
-        for part in edition.table.scan()
+        for part in run.table.scan()
         if (keep := (part.buckets < end_bucket) & ~np.isnan(part.blocks[:, 0])).any()
     ]
     if not sampled:
@@ -61,27 +61,25 @@ def find_segments(edition: Edition, count: int) -> Segments:
         pl.DataFrame({"user_id": part.users, "centre": kmeans.assign(unit(part.blocks))[1]}).filter(
             ~np.isnan(part.blocks[:, 0])
         )
-        for part in edition.table.scan()
+        for part in run.table.scan()
     )
     sizes = members["centre"].value_counts(name="users").sort("users", "centre", descending=True)
     sizes = sizes.with_row_index("segment").cast({"segment": pl.Int64, "users": pl.Int64})
     members = members.join(sizes, on="centre", maintain_order="left").select("user_id", "segment")
     sample = sample.join(members, on="user_id", maintain_order="left")
     summary = sizes.select("segment", "users", share=pl.col("users") / len(members))
-    summary = summary.join(_describe(edition, sample, end_bucket), on="segment", how="left", maintain_order="left")
+    summary = summary.join(_describe(run, sample, end_bucket), on="segment", how="left", maintain_order="left")
     return Segments(
         summary.with_columns(pl.col("activities").fill_null([])), members, points, sample["segment"].to_numpy()
     )
 
 
-def _describe(edition: Edition, sample: pl.DataFrame, end_bucket: int) -> pl.DataFrame:
+def _describe(run: PublishedRun, sample: pl.DataFrame, end_bucket: int) -> pl.DataFrame:
     """Only activities of the vocabulary, and only above its floor within the segment, so that none is one person's."""
-    folder = model_folder(edition.home, edition.published.model_version)
-    with edition.events() as db:
+    folder = model_folder(run.home, run.published.model_version)
+    with run.events() as db:
         Vocabulary.load(folder).attach(db)
-        end_bucket = min(end_bucket, sample_shard(db, Selection(until=edition.published.as_of), SHARD_EVENTS).stop)
+        end_bucket = min(end_bucket, sample_shard(db, Selection(until=run.published.as_of), SHARD_EVENTS).stop)
         db.view("members", sample.filter(pl.col("bucket") < end_bucket).select("user_id", "segment").to_arrow())
-        limits = {"min_users": Card.load(folder).recipe.min_users, "size": _ACTIVITIES}
-        return pl.DataFrame(
-            db.table("segment_activities", until=edition.published.as_of, end_bucket=end_bucket, **limits)
-        )
+        limits = {"min_users": ModelMetadata.load(folder).recipe.min_users, "size": _ACTIVITIES}
+        return pl.DataFrame(db.table("segment_activities", until=run.published.as_of, end_bucket=end_bucket, **limits))

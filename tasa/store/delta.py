@@ -27,10 +27,9 @@ from deltalake import CommitProperties, DeltaTable, Schema
 from deltalake.exceptions import CommitFailedError, DeltaError
 from deltalake.transaction import AddAction, RemoveAction
 
-from tasa.errors import TasaError
-from tasa.models.trails import Array
-from tasa.store.files import flush, read_json, write_json
-from tasa.store.locations import is_remote
+from tasa.core.errors import TasaError
+from tasa.core.files import flush, is_remote, read_json, write_json
+from tasa.core.trails import Array
 
 _NOTE = "tasa"
 _NOTE_COPY = "_tasa_note.json"  # checkpoints leave out commit info, so a clean-up of the log can remove the original

@@ -14,11 +14,11 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tasa.errors import NothingPublished
-from tasa.models.idle import IdleCurves
-from tasa.models.trails import Array
+from tasa.core.errors import NothingPublished
+from tasa.core.idle import IdleCurves
+from tasa.core.schema import TIME
+from tasa.core.trails import Array
 from tasa.store.delta import Snapshot, conform, open_parquet, read_row_groups
-from tasa.store.events import TIME
 from tasa.store.home import Home
 
 SCHEMA = pa.schema(

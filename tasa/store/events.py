@@ -13,34 +13,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import TypeAdapter
 
-from tasa import clock
-from tasa.clock import EARLIEST
-from tasa.db import Database
-from tasa.errors import TasaError
-from tasa.models.trails import Array
+from tasa.core import clock
+from tasa.core.clock import EARLIEST
+from tasa.core.errors import TasaError
+from tasa.core.schema import EVENTS, TIME
+from tasa.core.trails import Array
+from tasa.store.db import Database
 from tasa.store.delta import FILE_BYTES, Rows, Snapshot
 from tasa.store.home import Home
 
-TIME = pa.timestamp("us", "UTC")
-BUCKETS = 1 << 16
-CATEGORIES = ["category", "category_2", "category_3", "category_4"]
-SCHEMA = pa.schema(
-    {
-        "user_id": pa.string(),
-        "timestamp": TIME,
-        "activity": pa.string(),
-        "source": pa.string(),
-        **dict.fromkeys(CATEGORIES, pa.string()),
-        "value": pa.float64(),
-        "event_id": pa.string(),
-        "position": pa.int64(),  # from the source's order column
-        "bucket": pa.int32(),  # a hash of the user: files are sorted by it, and it picks shards and held-out users
-        "content_hash": pa.int32(),  # of the time, activity and attributes: breaks ties in time
-        "extra_hash": pa.int32(),  # of the rest of the row: tells apart events that are otherwise alike
-        "batch": pa.int64(),  # the ingest that stored the row
-        "layout": pa.int32(),  # a hash of its file's column names: extra hashes compare only within one layout
-    }
-)
 _SMALL_FILES = 16
 
 
@@ -77,7 +58,7 @@ class Events:
     """The table as it stood when this object was made."""
 
     def __init__(self, home: Home) -> None:
-        self._snapshot = Snapshot(home.events, SCHEMA, row_group=1 << 17)
+        self._snapshot = Snapshot(home.events, EVENTS, row_group=1 << 17)
         self.version = self._snapshot.version
         self.rows = self._snapshot.rows
         self.is_current = self._snapshot.is_current
@@ -98,7 +79,7 @@ class Events:
         return self.state.body.end if self.state.body else 0
 
     def attach(self, db: Database) -> None:
-        db.view_files("events", self._snapshot.files, SCHEMA)
+        db.view_files("events", self._snapshot.files, EVENTS)
 
     def locate(self, places: pl.DataFrame) -> dict[Path, Array]:
         """Rows by file, from the `file_index` and `file_row_number` that a query of the attached view gave."""
@@ -144,7 +125,7 @@ class Events:
         if len(small) < _SMALL_FILES:
             return False
         with Database(scratch) as db:
-            db.view_files("events", small, SCHEMA)
+            db.view_files("events", small, EVENTS)
             self._snapshot.commit(asdict(self.state), self._snapshot.write(db.stream("events_in_order")), small)
         return True
 
@@ -157,7 +138,7 @@ class Events:
         """The state with the totals and the body of these files."""
         now = clock.now()
         with Database() as db:
-            db.view_files("events", files, SCHEMA)
+            db.view_files("events", files, EVENTS)
             totals, body = db.table("source_totals").to_pylist(), find_body(db, now)
         if any(row["incomplete"] for row in totals):
             raise TasaError(

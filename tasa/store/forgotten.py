@@ -6,7 +6,7 @@ import hmac
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from tasa.store.files import read_json, write_json
+from tasa.core.files import read_json, write_json
 from tasa.store.home import Home
 
 

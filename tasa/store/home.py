@@ -1,20 +1,19 @@
-"""The folder that holds all state: its layout, its format version, and the locks that order its writers."""
+"""The folder that holds all state: its layout, its format version, its locks and its copies of the models."""
 
 from __future__ import annotations
 
 import secrets
 import shutil
 import uuid
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from tasa.errors import TasaError
-from tasa.progress import log
-from tasa.store.files import read_json, write_json, write_private
-from tasa.store.locations import locate
+from tasa.core.errors import TasaError
+from tasa.core.files import flush, locate, read_json, write_json, write_private
+from tasa.core.progress import log
 
 FORMAT = 2
 
@@ -103,3 +102,22 @@ class Home:
         finally:
             shutil.rmtree(folder, ignore_errors=True)
             in_use.release()
+
+
+def model_folder(home: Home, version: int) -> Path:
+    return home.models / str(version)
+
+
+def keep_model(home: Home, version: int, source: Path) -> None:
+    draft = shutil.copytree(source, home.models / f".{uuid.uuid4().hex}")
+    for path in draft.iterdir():
+        flush(path)
+    shutil.rmtree(model_folder(home, version), ignore_errors=True)
+    draft.rename(model_folder(home, version))
+
+
+def drop_models(home: Home, keep: Collection[int]) -> None:
+    """Drop the copies that are older than all of `keep`. The registry still has them."""
+    for folder in home.models.glob("[0-9]*"):
+        if int(folder.name) < min(keep):
+            shutil.rmtree(folder)

@@ -14,7 +14,7 @@ T = TypeVar("T")
 _TRIES = 6
 
 
-def outlasting_other_writers(work: Callable[P, T]) -> Callable[P, T]:
+def retry_on_conflict(work: Callable[P, T]) -> Callable[P, T]:
     """For work that takes its own snapshot of the tables.
 
     Erasure deletes files at once, even under a reader. And where the lock does not reach every machine,

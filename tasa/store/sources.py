@@ -7,11 +7,10 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
-from tasa.config import DateOrder
+from tasa.config import DateOrder, Settings, Source, validated
+from tasa.core.files import is_remote, prefix_digests, read_json, write_json
 from tasa.store.events import EventsState
-from tasa.store.files import prefix_digests, read_json, write_json
 from tasa.store.home import Home
-from tasa.store.locations import is_remote
 
 
 @dataclass
@@ -51,3 +50,25 @@ class SourceMemory:
         if stamp not in self.digests:
             self.digests[stamp] = dict(prefix_digests(path, [stat.st_size]))[stat.st_size]
         return self.digests[stamp], stat.st_size
+
+
+def sources_in_use(settings: Settings) -> dict[str, Source]:
+    """Each source that is configured or stored, as ingest reads it: its settings over its remembered flags."""
+    from tasa.store.events import Events
+    from tasa.store.home import Home
+
+    home = Home(settings.home)
+    state, sources = Events(home).state, {}
+    for name in sorted({*settings.sources, *state.sources}):
+        configured = settings.sources[name].model_dump(exclude_unset=True) if name in settings.sources else {}
+        sources[name] = validated(Source, SourceMemory.load(home, name, state).settings | configured, name)
+    return sources
+
+
+def user_columns(settings: Settings) -> list[str]:
+    return [source.user_column for source in sources_in_use(settings).values()]
+
+
+def stripping(settings: Settings) -> dict[str, bool]:
+    """For each source, whether ingest strips its events of personal data."""
+    return {name: source.strip_personal_data for name, source in sources_in_use(settings).items()}

@@ -11,11 +11,11 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tasa.clock import EARLIEST, LATEST
-from tasa.db import Database
-from tasa.events.hashes import buckets_of
-from tasa.models.trails import Array, Trails, split_by_size
-from tasa.store.events import BUCKETS
+from tasa.core.clock import EARLIEST, LATEST
+from tasa.core.schema import BUCKETS
+from tasa.core.trails import Array, Trails, split_by_size
+from tasa.store.db import Database
+from tasa.store.hashes import buckets_of
 from tasa.trails.vocabulary import Vocabulary
 
 SHARD_EVENTS = 4_000_000

@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from tasa.cluster.local import Cluster
-from tasa.db import Database
-from tasa.models.trails import Corpus, Trails
-from tasa.progress import track
+from tasa.core.progress import track
+from tasa.core.trails import Corpus, Trails
+from tasa.pipeline.cluster import Cluster
+from tasa.store.db import Database
 from tasa.trails.build import HELD_OUT_STRIDE, Selection, read_shard, shards
 from tasa.trails.vocabulary import Vocabulary
 

@@ -13,9 +13,9 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from tasa.db import Database
-from tasa.models.options import Sizes
-from tasa.models.trails import UNKNOWN, Array
+from tasa.core.options import Sizes
+from tasa.core.trails import UNKNOWN, Array
+from tasa.store.db import Database
 
 _NO_ACTIVITIES = pa.schema({"activity": pa.string(), "users": pa.int64(), "events": pa.int64()}).empty_table()
 _NO_CATEGORIES = pa.schema({"slot": pa.int32(), "category": pa.string(), "users": pa.int64()}).empty_table()

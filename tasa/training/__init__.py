@@ -1,1 +1,1 @@
-"""Stage 2: the training loop, alignment, the gate and MLflow tracking."""
+"""Stage 2: the training loop, alignment and the gate."""

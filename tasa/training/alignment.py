@@ -7,9 +7,9 @@ from dataclasses import replace
 import numpy as np
 from scipy.linalg import orthogonal_procrustes
 
-from tasa.db import Database
-from tasa.embedding.embedder import Embedder
-from tasa.models.trails import Array
+from tasa.core.trails import Array
+from tasa.embedding.fitted import FittedModel
+from tasa.store.db import Database
 from tasa.trails.build import Selection, read_shard, sample_shard
 
 _EVENTS = 2_000_000
@@ -17,19 +17,19 @@ _USERS = 50_000
 _PRIOR_USERS = 1.0
 
 
-def align(db: Database, candidate: Embedder, champion: Embedder) -> Embedder:
+def align(db: Database, candidate: FittedModel, champion: FittedModel) -> FittedModel:
     """Both models embed the same trails, and the candidate gets the map that takes its vectors to the champion's."""
-    selection = Selection(until=candidate.card.recipe.until)
+    selection = Selection(until=candidate.metadata.recipe.until)
     shard = sample_shard(db, selection, _EVENTS)
 
-    def blocks(embedder: Embedder) -> Array:
-        trails = read_shard(db, embedder.vocabulary, selection, shard).trails
-        return embedder.encode(trails.take(np.arange(min(len(trails), _USERS)))).astype(np.float64)
+    def blocks(fitted: FittedModel) -> Array:
+        trails = read_shard(db, fitted.vocabulary, selection, shard).trails
+        return fitted.encode(trails.take(np.arange(min(len(trails), _USERS)))).astype(np.float64)
 
     new, old = blocks(candidate), blocks(champion)
     both = ~np.isnan(new[:, 0] + old[:, 0])
-    card = replace(candidate.card, space=champion.card.space, idle=champion.card.idle)
-    return replace(candidate, card=card, alignment=affine_map(new[both], old[both]) if both.any() else None)
+    metadata = replace(candidate.metadata, space=champion.metadata.space, idle=champion.metadata.idle)
+    return replace(candidate, metadata=metadata, alignment=affine_map(new[both], old[both]) if both.any() else None)
 
 
 def affine_map(source: Array, target: Array) -> Array:

@@ -9,16 +9,16 @@ from pathlib import Path
 
 import numpy as np
 
-from tasa import clock
-from tasa.cluster.local import LOCAL, Cluster
-from tasa.db import Database
-from tasa.embedding.card import Card, Recipe
-from tasa.embedding.embedder import Embedder
-from tasa.errors import TasaError
+from tasa.core import clock
+from tasa.core.errors import TasaError
+from tasa.core.progress import log, progress
+from tasa.core.trails import Corpus
+from tasa.embedding.fitted import FittedModel
+from tasa.embedding.metadata import ModelMetadata, Recipe
 from tasa.models import model_class
 from tasa.models.base import Earlier
-from tasa.models.trails import Corpus
-from tasa.progress import log, progress
+from tasa.pipeline.cluster import LOCAL, Cluster
+from tasa.store.db import Database
 from tasa.trails.build import Selection
 from tasa.trails.corpus import build_corpus
 from tasa.trails.vocabulary import Vocabulary
@@ -26,7 +26,7 @@ from tasa.training.loop import Checkpoints, Job
 
 
 @dataclass(frozen=True)
-class Material:
+class TrainingData:
     """What Stage 1 hands to training. The trails last as long as the folder that they were built in."""
 
     vocabulary: Vocabulary
@@ -35,7 +35,7 @@ class Material:
     attributes: list[str] = field(default_factory=list)  # the optional columns that some event has
 
 
-def gather(db: Database, recipe: Recipe, folder: Path, cluster: Cluster = LOCAL) -> Material:
+def training_data(db: Database, recipe: Recipe, folder: Path, cluster: Cluster = LOCAL) -> TrainingData:
     period = {"since": recipe.since, "until": recipe.until}
     floors = {"min_users": recipe.min_users, "min_events": recipe.min_events}
     with progress("Building the vocabulary"):
@@ -48,19 +48,19 @@ def gather(db: Database, recipe: Recipe, folder: Path, cluster: Cluster = LOCAL)
         )
     corpus = build_corpus(db, vocabulary, Selection(recipe.since, recipe.until), folder / uuid.uuid4().hex, cluster)
     attributes = [name for name, filled in db.row("filled_attributes", **period).items() if filled]
-    return Material(vocabulary, corpus, cluster, attributes)
+    return TrainingData(vocabulary, corpus, cluster, attributes)
 
 
-def fit_embedder(
-    recipe: Recipe, material: Material, start_from: Embedder | None = None, checkpoints: Checkpoints | None = None
-) -> Embedder:
+def fit_model(
+    recipe: Recipe, data: TrainingData, start_from: FittedModel | None = None, checkpoints: Checkpoints | None = None
+) -> FittedModel:
     """A model in a space of its own."""
-    vocabulary, options = material.vocabulary, recipe.options
+    vocabulary, options = data.vocabulary, recipe.options
     same = np.zeros(1, np.int64)
     earlier = Earlier(start_from.model, *vocabulary.ids_in(start_from.vocabulary), same, same) if start_from else None
-    job = Job(model_class(recipe.name), vocabulary.sizes, options, material.corpus, earlier, checkpoints)
+    job = Job(model_class(recipe.name), vocabulary.sizes, options, data.corpus, earlier, checkpoints)
     with progress(f"Training {recipe.name}", 1) as report:
-        model, history = material.cluster.fit(
+        model, history = data.cluster.fit(
             job, lambda so_far: report(max(so_far.epochs_done / options.epochs, so_far.steps / options.max_steps))
         )
     if not all(map(math.isfinite, history.train_loss)):
@@ -76,7 +76,7 @@ def fit_embedder(
         for name in ("train_loss", "held_out_loss")
     }
     space = f"{recipe.name}-{options.dimensions}-{uuid.uuid4().hex[:8]}"
-    card = Card(
-        recipe, model.idle_curves(), space, {**losses, "steps": history.steps}, tie_breakers=material.attributes
+    metadata = ModelMetadata(
+        recipe, model.idle_curves(), space, {**losses, "steps": history.steps}, tie_breakers=data.attributes
     )
-    return Embedder(card, vocabulary, model)
+    return FittedModel(metadata, vocabulary, model)

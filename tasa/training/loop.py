@@ -13,13 +13,12 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from tasa.core.options import Options, Sizes
+from tasa.core.trails import Corpus
 from tasa.models.adam import Adam
 from tasa.models.base import Earlier, Model
-from tasa.models.cores import using_cores
-from tasa.models.options import Options, Sizes
-from tasa.models.trails import Corpus
-from tasa.training.device import best_device, mixed_precision, prepared_ahead
-from tasa.training.team import ALONE, Team
+from tasa.models.devices import best_device, mixed_precision, prepared_ahead, using_cores
+from tasa.training.workers import SINGLE_PROCESS, WorkerGroup
 
 log = logging.getLogger("tasa")
 Tensors = dict[str, Tensor]
@@ -61,18 +60,18 @@ class Job:
     checkpoints: Checkpoints | None = None
 
     def run(
-        self, on_step: Callable[[History], None] = lambda history: None, team: Team = ALONE
+        self, on_step: Callable[[History], None] = lambda history: None, workers: WorkerGroup = SINGLE_PROCESS
     ) -> tuple[Model, History]:
         """A run that resumes from a checkpoint ends with the weights of an undisturbed one."""
-        # A team shares out each batch, so that it takes the steps that one process would.
-        options = replace(self.options, batch_size=math.ceil(self.options.batch_size / team.size))
+        # A workers shares out each batch, so that it takes the steps that one process would.
+        options = replace(self.options, batch_size=math.ceil(self.options.batch_size / workers.size))
         with torch.random.fork_rng():
             torch.manual_seed(options.seed)
             model = self.kind(self.sizes, options)
             model.prepare(self.corpus, self.earlier)
             model.to(best_device())
             with using_cores(model.training_cores):
-                history = _descend(model, self.corpus, self.checkpoints, on_step, team)
+                history = _descend(model, self.corpus, self.checkpoints, on_step, workers)
             torch.manual_seed(options.seed)
             model.eval()
             model.finish(self.corpus)
@@ -87,7 +86,11 @@ def fit(
 
 
 def _descend(
-    model: Model, corpus: Corpus, checkpoints: Checkpoints | None, on_step: Callable[[History], None], team: Team
+    model: Model,
+    corpus: Corpus,
+    checkpoints: Checkpoints | None,
+    on_step: Callable[[History], None],
+    workers: WorkerGroup,
 ) -> History:
     options, device = model.options, model.device
     optimiser = Adam([weight for weight in model.parameters() if weight.requires_grad], options.learning_rate)
@@ -99,17 +102,17 @@ def _descend(
         for name, tensor in optimiser.state().items():
             tensor.copy_(tensors[f"adam/{name}"])
         best = _under("best", tensors)
-    objective = team.objective(model)
+    objective = workers.objective(model)
 
     for epoch in range(len(history.train_loss), options.epochs):
-        if not team.all(not history.is_spent(options) and history.epochs_since_best < options.patience):
+        if not workers.all(not history.is_spent(options) and history.epochs_since_best < options.patience):
             break
         model.train()
         losses = []
         started = time.monotonic() - history.seconds
-        batches = _epoch(model, corpus, epoch, team)
+        batches = _epoch(model, corpus, epoch, workers)
         batches = prepared_ahead(batches) if device.type == "cuda" else batches
-        while team.all((batch := None if history.is_spent(options) else next(batches, None)) is not None):
+        while workers.all((batch := None if history.is_spent(options) else next(batches, None)) is not None):
             with mixed_precision(device):
                 loss = objective(batch)
             losses.append(_step(optimiser, loss))
@@ -123,18 +126,18 @@ def _descend(
         history.held_out_loss.append(_held_out_loss(model, corpus))
         if history.epochs_since_best == 0:
             best = _copy(model.state_dict())
-        if checkpoints and team.leads:
+        if checkpoints and workers.is_main:
             parts = {"model": model.state_dict(), "best": best, "adam": optimiser.state()}
             checkpoints.save({f"{part}/{k}": v for part, named in parts.items() for k, v in named.items()}, history)
     model.load_state_dict(best)
     return history
 
 
-def _epoch(model: Model, corpus: Corpus, epoch: int, team: Team) -> Iterator[Any]:
+def _epoch(model: Model, corpus: Corpus, epoch: int, workers: WorkerGroup) -> Iterator[Any]:
     rng = np.random.default_rng([model.options.seed, epoch])
-    torch.manual_seed(int(rng.integers(2**31)) + team.rank)
+    torch.manual_seed(int(rng.integers(2**31)) + workers.rank)
     for shard in rng.permutation(len(corpus.shards)):
-        yield from model.batches(team.share(corpus.shards[shard]), corpus.end, rng)
+        yield from model.batches(workers.share(corpus.shards[shard]), corpus.end, rng)
 
 
 @torch.no_grad()

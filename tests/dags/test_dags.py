@@ -8,7 +8,7 @@ from contextlib import closing
 
 import pytest
 
-from tasa.launch.local_airflow import AIRFLOW, airflow_environment
+from tasa.cli.launch.local_airflow import AIRFLOW, airflow_environment
 from tests.faults import CONTEXT
 from tests.logs import assert_same_vectors, events_of, user
 

@@ -12,7 +12,7 @@ import httpx
 import pytest
 import yaml
 
-from tasa.launch.processes import Processes
+from tasa.cli.launch.processes import Processes
 from tests.deployment.airflow_api import AirflowApi, eventually
 from tests.logs import QUICK, events_of
 from tests.servers import free_ports

@@ -9,8 +9,8 @@ import time
 import psutil
 import pytest
 
-from tasa.launch.local_airflow import password
-from tasa.launch.processes import Processes
+from tasa.cli.launch.local_airflow import password
+from tasa.cli.launch.processes import Processes
 from tasa.store.home import Home
 from tests.deployment.airflow_api import AirflowApi, eventually
 from tests.servers import free_ports

@@ -5,10 +5,9 @@ import polars as pl
 import pytest
 
 from tasa.config import EvaluationSettings
-from tasa.errors import BadFile
-from tasa.evaluation.counts import activity_counts
-from tasa.evaluation.features import Features
-from tasa.evaluation.label_files import read_labels
+from tasa.core.errors import BadFile
+from tasa.evaluation.baseline import Features, activity_counts
+from tasa.evaluation.tasks import read_labels
 from tests.logs import TASTES, day, user
 
 FORM = EvaluationSettings()
@@ -60,7 +59,7 @@ def test_features_with_text_gaps_and_decimal_commas(site):
 
 def test_baseline_counts_see_only_earlier_events(published, log):
     mine = log.filter(user_id=user(2))["timestamp"].sort()
-    with published.client.edition().events() as db:
+    with published.client.published_run().events() as db:
         counts = activity_counts(db, pl.Series([user(2)] * 2), mine[[0, -1]].dt.epoch().to_numpy())
     assert np.isnan(counts[0]).all()
     assert counts[1, 0] == (mine < mine[-1]).sum()

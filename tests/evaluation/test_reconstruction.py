@@ -3,10 +3,10 @@ import pytest
 from rouge_score.rouge_scorer import RougeScorer
 from sacrebleu.metrics import BLEU
 
+from tasa.core.options import Options, Sizes
+from tasa.core.trails import Corpus, Trails, offsets_of
 from tasa.evaluation.reconstruction import reconstruction_accuracy, reconstruction_scores, score
 from tasa.models import model_class
-from tasa.models.options import Options, Sizes
-from tasa.models.trails import Corpus, Trails, offsets_of
 from tasa.training.loop import fit
 
 AUTOENCODERS = ["ae", "seq2seq", "ta-seq2seq", "isa", "tasa"]

@@ -6,13 +6,12 @@ import numpy as np
 import pytest
 import torch
 
-from tasa.clock import SECOND
+from tasa.core.clock import SECOND
+from tasa.core.options import Options, Sizes
+from tasa.core.trails import Corpus, Trails
 from tasa.models import model_class
-from tasa.models.lstm import Lstm
-from tasa.models.options import Options, Sizes
-from tasa.models.steps import Steps
-from tasa.models.ta_seq2seq import TimeAwareLstm
-from tasa.models.trails import Corpus, Trails
+from tasa.models.baselines.seq2seq import TimeAwareLstm
+from tasa.models.lstm import Lstm, Steps
 from tasa.training.loop import fit
 
 SIZES = Sizes(21)

@@ -11,11 +11,11 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import cross_val_score
 from sklearn.preprocessing import scale
 
-from tasa.clock import DAY, SECOND
-from tasa.models import MODELS, model_class
+from tasa.core.clock import DAY, SECOND
+from tasa.core.options import MODELS, Options, Sizes
+from tasa.core.trails import UNKNOWN, Corpus, Trails, offsets_of
+from tasa.models import model_class
 from tasa.models.base import Earlier
-from tasa.models.options import Options, Sizes
-from tasa.models.trails import UNKNOWN, Corpus, Trails, offsets_of
 from tasa.training.loop import fit
 
 pytestmark = pytest.mark.parametrize("name", MODELS)

@@ -7,12 +7,12 @@ import pytest
 import torch
 from safetensors.torch import load, save
 
-from tasa.clock import DAY, SECOND
-from tasa.models import DEFAULT_MODEL, model_class
+from tasa.core.clock import DAY, SECOND
+from tasa.core.options import DEFAULT_MODEL, Options, Sizes
+from tasa.core.trails import Corpus, Trails, offsets_of
+from tasa.models import model_class
 from tasa.models.base import Earlier
-from tasa.models.options import Options, Sizes
 from tasa.models.plus.model import TasaPlus
-from tasa.models.trails import Corpus, Trails, offsets_of
 from tasa.training.loop import fit
 
 SIZES = Sizes(activities=200, categories=11, category_columns=1, number_columns=1)

@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 from scipy import sparse
 
-from tasa.clock import DAY, SECOND
-from tasa.models.options import Sizes
+from tasa.core.clock import DAY, SECOND
+from tasa.core.options import Sizes
+from tasa.core.trails import Corpus, Trails
 from tasa.models.plus import sample
 from tasa.models.plus.axes import principal_axes
 from tasa.models.plus.rhythm import Rhythm
@@ -13,7 +14,6 @@ from tasa.models.plus.statistics import statistics
 from tasa.models.plus.taste import Taste
 from tasa.models.plus.temporal import TemporalScore
 from tasa.models.plus.tokens import Tokens
-from tasa.models.trails import Corpus, Trails
 
 MONDAY = 4 * DAY
 

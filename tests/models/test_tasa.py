@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 import torch
 
-from tasa.clock import SECOND
-from tasa.models.options import Options, Sizes
+from tasa.core.clock import SECOND
+from tasa.core.options import Options, Sizes
+from tasa.core.trails import Trails, offsets_of
 from tasa.models.softmax import Softmax
 from tasa.models.tasa import Tasa
-from tasa.models.trails import Trails, offsets_of
 
 EPOCH = 1_700_000_000 * SECOND
 

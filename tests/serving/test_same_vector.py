@@ -9,7 +9,7 @@ import polars as pl
 import pytest
 
 from tasa import TasaError
-from tasa.embedding.card import Card
+from tasa.embedding.metadata import ModelMetadata
 from tests.logs import assert_same_vectors, day, matrix, shop_log, user
 
 BUSY = user(0)
@@ -88,6 +88,6 @@ def test_the_model_carries_how_each_source_was_prepared(mixed, tmp_path, monkeyp
 
 def test_a_model_with_no_record_of_its_sources_follows_the_settings(mixed, tmp_path):
     site = mixed.copy_to(tmp_path)
-    card = Card.load(folder := site.home / "models" / "1")
+    card = ModelMetadata.load(folder := site.home / "models" / "1")
     replace(card, recipe=replace(card.recipe, stripped={})).save(folder)
     assert_same_vectors(site.client.embed(as_delivered(site.export("events"))), site.export())

@@ -10,8 +10,8 @@ from pathlib import Path
 import polars as pl
 import pytest
 
-from tasa.embedding.passed_in import embed_events
-from tasa.embedding.versions import load_embedder
+from tasa.embedding.frames import embed_events
+from tasa.registry.versions import load_model
 from tests.logs import Site, assert_same_vectors, user
 
 
@@ -45,8 +45,8 @@ def test_its_events_are_recognised_under_other_columns(old):
 
 @pytest.mark.parametrize("version", range(1, 7))
 def test_each_of_its_models_gives_the_vectors_that_it_gave(old, version):
-    embedder = load_embedder(old.settings, version)
+    fitted = load_model(old.settings, version)
     users, vectors = embed_events(
-        embedder, pl.read_csv(old.folder / "events.csv"), embedder.card.recipe.until, cut=True
+        fitted, pl.read_csv(old.folder / "events.csv"), fitted.metadata.recipe.until, cut=True
     )
     assert_same_vectors(vectors.frame(users, version), pl.read_parquet(old.folder / f"{version}.parquet"))

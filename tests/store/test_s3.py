@@ -8,10 +8,10 @@ import pytest
 from deltalake import DeltaTable
 from deltalake.exceptions import CommitFailedError
 
-from tasa.launch.processes import LOOPBACK, Processes, fetch
+from tasa.cli.launch.processes import LOOPBACK, Processes, fetch
+from tasa.core.files import locate
 from tasa.store.events import Events
 from tasa.store.home import Home
-from tasa.store.locations import locate
 from tests.faults import Child
 from tests.logs import assert_same_vectors, day, events_of, user
 from tests.servers import free_ports

@@ -2,12 +2,12 @@ import numpy as np
 import pytest
 import torch
 
-from tasa.models.options import Options, Sizes
+from tasa.core.options import Options, Sizes
+from tasa.core.trails import Corpus
+from tasa.models.devices import prepared_ahead
 from tasa.models.tasa import Tasa
-from tasa.models.trails import Corpus
-from tasa.training.attempt import CheckpointFile
-from tasa.training.device import prepared_ahead
 from tasa.training.loop import Job
+from tasa.training.resume import CheckpointFile
 from tests.models.test_tasa import EPOCH, trails_of
 
 

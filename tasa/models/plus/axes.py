@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy.linalg import orthogonal_procrustes, polar, qr
 
-from tasa.models.trails import Array
+from tasa.core.trails import Array
 
 _SPARE_AXES = 16
 _ITERATIONS = 6

@@ -5,7 +5,7 @@ from __future__ import annotations
 import torch
 from torch import Tensor
 
-from tasa.models.trails import Array
+from tasa.core.trails import Array
 
 
 def as_array(tensor: Tensor) -> Array:

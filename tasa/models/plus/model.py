@@ -11,12 +11,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from tasa.clock import SECOND
+from tasa.core.clock import SECOND
+from tasa.core.idle import IdleCurves
+from tasa.core.options import Options, Sizes
+from tasa.core.trails import Array, Corpus, Trails
 from tasa.models.base import ActivityTable, Earlier, Model
 from tasa.models.batches import length_buckets
-from tasa.models.cores import each_trail
-from tasa.models.idle import IdleCurves
-from tasa.models.options import Options, Sizes
+from tasa.models.devices import each_trail
 from tasa.models.plus.buffers import as_array, store
 from tasa.models.plus.order import Order, Steps
 from tasa.models.plus.rhythm import Rhythm
@@ -24,7 +25,6 @@ from tasa.models.plus.sample import sample_users
 from tasa.models.plus.scaler import Scaler
 from tasa.models.plus.taste import Taste
 from tasa.models.plus.tokens import Tokens, earlier_tokens
-from tasa.models.trails import Array, Corpus, Trails
 
 _OTHER_WEIGHT = 0.5  # of rhythm and order against taste, so that lookalikes are first of all alike in what they do
 _WARM_RATE = 0.1  # at the full rate the encoder's states wander, and the order columns change their meaning

@@ -9,14 +9,14 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from tasa.clock import DAY
+from tasa.core.clock import DAY
+from tasa.core.trails import Array, Trails
 from tasa.models.batches import padded_index, step_buckets
-from tasa.models.cores import each_trail, steps_at_once
+from tasa.models.devices import each_trail, steps_at_once
 from tasa.models.plus.axes import principal_axes
 from tasa.models.plus.buffers import as_array, store
 from tasa.models.plus.statistics import gaps_of, phase
 from tasa.models.plus.tokens import Tokens
-from tasa.models.trails import Array, Trails
 
 _INPUTS = 24
 _CLOCK_INPUTS = 4

@@ -6,10 +6,10 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from tasa.core.trails import Array, Trails
 from tasa.models.plus.buffers import as_array, store
 from tasa.models.plus.statistics import statistics
 from tasa.models.plus.tokens import Tokens
-from tasa.models.trails import Array, Trails
 
 _CONSTANT = 1e-3  # the deviation below which a statistic is the same for everyone
 _SAME = 0.999  # the correlation above which it only repeats another

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from tasa.models.trails import Corpus, Trails, offsets_of
+from tasa.core.trails import Corpus, Trails, offsets_of
 
 _MAX_USERS = 200_000
 _MAX_EVENTS = 6_000_000

@@ -6,8 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from tasa.core.trails import Array
 from tasa.models.plus.buffers import as_array, store
-from tasa.models.trails import Array
 
 _MIN_DEVIATION = 0.05  # a column that barely varies is not blown up, and its rounding errors with it
 

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from tasa.clock import DAY, SECOND
+from tasa.core.clock import DAY, SECOND
+from tasa.core.trails import UNKNOWN, Array, Trails
 from tasa.models.plus.tokens import Tokens, bag
-from tasa.models.trails import UNKNOWN, Array, Trails
 
 _VISIT_GAP = 1800  # seconds of silence that end a visit
 _THURSDAY = 3  # the weekday of the epoch, counting from Monday

@@ -8,11 +8,11 @@ from scipy import sparse
 from torch import Tensor, nn
 from torch.nn import functional
 
+from tasa.core.trails import UNKNOWN, Array, Trails
 from tasa.models.plus.axes import principal_axes
 from tasa.models.plus.buffers import as_array, store
 from tasa.models.plus.temporal import TemporalScore
 from tasa.models.plus.tokens import Tokens, bag
-from tasa.models.trails import UNKNOWN, Array, Trails
 
 _TRANSITION_WEIGHT = 0.7
 _HALF_TRUSTED = 20  # users

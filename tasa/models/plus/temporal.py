@@ -8,10 +8,10 @@ from scipy.special import expit
 from torch import Tensor, nn
 from torch.nn import functional
 
+from tasa.core.trails import UNKNOWN, Array, Trails
 from tasa.models.adam import Adam
 from tasa.models.plus.buffers import as_array, store
 from tasa.models.plus.tokens import Tokens
-from tasa.models.trails import UNKNOWN, Array, Trails
 
 _PRIOR = (-1.0, 2.0)  # θ and μ where the log says nothing: the newest event weighs nearly three times the oldest
 _SPREAD = 0.3  # how far a token's θ and μ are expected to lie from those that all tokens share

@@ -7,10 +7,10 @@ import torch
 from scipy import sparse
 from torch import Tensor, nn
 
+from tasa.core.options import Sizes
+from tasa.core.trails import UNKNOWN, Array, Trails
 from tasa.models.base import Earlier
-from tasa.models.options import Sizes
 from tasa.models.plus.buffers import as_array, store
-from tasa.models.trails import UNKNOWN, Array, Trails
 
 _MAX_SYMBOLS = 128
 

@@ -1,0 +1,1 @@
+"""What every layer shares: errors, time, files, progress, and the shapes of events and trails."""

@@ -1,1 +1,0 @@
-"""Turning the rows of a delivery into events, and checking them."""

@@ -1,0 +1,1 @@
+"""The file formats, in the forms that people save them in."""

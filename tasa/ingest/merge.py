@@ -1,0 +1,178 @@
+"""Deduplication: which staged rows are new events, which repeat stored ones, and which correct them.
+
+Rows are the same event if they share an event id that names one event, or if they are equal in every column. Equal rows
+in one export are real repeats. Unmapped columns can be compared only between files of one layout; across layouts, rows
+are paired by what both have. Of the rows of one event, the latest delivery's wins.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
+from polars import col
+
+from tasa.core.schema import CATEGORIES, EVENTS, STAGED
+from tasa.core.trails import split_by_size
+from tasa.ingest.delivery import TAIL, Delivery
+from tasa.ingest.personal_data import strip_column
+from tasa.store.db import Database
+from tasa.store.delta import conform
+from tasa.store.hashes import content_hashes, layout_hash
+
+_ROWS_AT_ONCE = 2_000_000
+_ATTRIBUTES = [*CATEGORIES, "value"]
+_OPTIONAL = [*_ATTRIBUTES, "event_id", "position"]
+_PLACE = {"file_index": pl.UInt64, "file_row_number": pl.Int64}
+_STORED = col("export") < 0
+
+
+@dataclass
+class Outcome:
+    outdated: pl.DataFrame = field(default_factory=lambda: pl.DataFrame(schema=_PLACE))  # stored rows that give way
+    corrected: int = 0  # rows that changed an event
+    taken_back: int = 0  # stored rows that were the torn end of a file
+    moved: bool = False  # whether a stored event left its time
+
+
+class Merge:
+    """Compares the accepted deliveries with the database's `events`. `torn` are stored rows from cut-off lines."""
+
+    def __init__(
+        self, db: Database, deliveries: Mapping[int, Delivery], torn: Sequence[dict[str, Any]], replacing: str | None
+    ) -> None:
+        self._db = db
+        self.accepted = accepted = {n: d for n, d in deliveries.items() if d.staged and d.refusal is None}
+        self._deliveries = pl.DataFrame(
+            [(number, d.export, d.layout, d.is_repeat) for number, d in accepted.items()],
+            {"delivery": pl.Int32, "export": pl.Int32, "layout": pl.Int32, "is_repeat": pl.Boolean},
+            orient="row",
+        ).with_columns(col("layout").min().over("export"))
+        db.view("deliveries", self._deliveries.to_arrow())
+        db.view("torn", pl.DataFrame(torn, TAIL).unique().cast({"timestamp": pl.Datetime("us", "UTC")}).to_arrow())
+        db.view_files("staged", [d.staged for d in accepted.values() if d.staged], STAGED)
+        span = db.row("staged_span")
+        compare_moments = span.pop("several_exports") or db.row("any_events")["found"]
+        db.view_query("candidates", **span, replacing=replacing, torn=[-1, *(row["batch"] for row in torn)])
+        db.keep("contested", compare_moments=compare_moments)
+        db.keep("in_doubt")
+        db.keep("shared_ids")
+        for row in db.table("id_conflicts").to_pylist():
+            accepted[row["delivery"]].id_conflicts = row["conflicts"]
+
+    def run(self, folder: Path, batch: int) -> tuple[pa.RecordBatchReader, Outcome]:
+        """The rows to write, in order, and what they do to the stored ones."""
+        outcome = Outcome()
+        with pq.ParquetWriter(merged := folder / "merged.parquet", EVENTS) as writer:
+            for rows in self._rows_in_doubt(batch):
+                writer.write(conform(_resolve(_pair_layouts(_group(rows)), outcome).to_arrow(), EVENTS))
+        self._db.view_files("merged", [merged], EVENTS)
+        return self._db.stream("new_events", batch=batch), outcome
+
+    def _rows_in_doubt(self, batch: int) -> Iterator[pl.DataFrame]:
+        """Whole users at a time."""
+        sizes = self._db.table("doubt_sizes")
+        if not len(sizes):
+            return
+        # A restamped export's unmapped columns compare with no other's, which is what a layout of its own means.
+        own = {export: layout_hash(batch, export) for export in self._db.table("restamped")["export"].to_pylist()}
+        layout = col("export").replace_strict(own, default=col("layout"), return_dtype=pl.Int32) if own else "layout"
+        deliveries = self._deliveries.select("delivery", "is_repeat", offered_layout=layout)
+        buckets = sizes["bucket"].to_pylist()
+        for part in split_by_size(sizes["events"].to_numpy(), _ROWS_AT_ONCE):
+            limits = {"first_bucket": buckets[part.start], "end_bucket": buckets[part.stop - 1] + 1}
+            rows = pl.DataFrame(self._db.table("rows_to_merge", **limits)).join(deliveries, "delivery", "left")
+            yield rows.with_columns(layout=pl.coalesce("offered_layout", "layout"))
+
+
+def _group(rows: pl.DataFrame) -> pl.DataFrame:
+    """Sort the rows from the strongest claim to the weakest, and give those with one id or equal values one `event`.
+
+    A file that is read again does not undo what came after it, and a torn row loses to anything.
+    """
+    rows = rows.with_columns(torn=col("torn") & pl.struct(*TAIL).is_first_distinct())
+    claim = pl.when("torn").then(3).when(_STORED).then(1).when("is_repeat").then(2).otherwise(0)
+    rows = rows.sort(claim, -col("export"), "timestamp", -col("delivery"), -col("row")).with_row_index("rank")
+    values = pl.struct("moment", "content_hash", "extra_hash", "event_id").hash()
+    rows = rows.with_columns(key=pl.when(col("id").is_null()).then(values).otherwise("id"))
+    copy = pl.when(col("id").is_null()).then(col("rank").cum_count().over("key", "export"))
+    return rows.with_columns(copy=copy).with_columns(event=col("rank").min().over("key", "copy"))
+
+
+def _pair_layouts(rows: pl.DataFrame) -> pl.DataFrame:
+    """Join each event that is not stored yet to one that only files of other layouts have shown, if there is one."""
+    rows = rows.with_columns(col("layout").fill_null(-1))  # not known: from format 1, or filled in from two files
+    layouts = rows.sort("export")["layout"].unique(maintain_order=True).to_list()
+    for later in rows.filter(~_STORED).sort("export")["layout"].unique(maintain_order=True):
+        for earlier in layouts:
+            is_later = (col("layout") == later) & ~_STORED
+            is_earlier = (col("layout") == earlier) & ~col("torn")
+            new = rows.filter(is_later & ~(_STORED | is_earlier).any().over("event")).unique("event")
+            if earlier == later or new.is_empty():
+                continue
+            old = rows.filter(is_earlier & ~is_later.any().over("event")).unique("event")
+            if len(pairs := _pairs(new, old)):
+                rows = rows.with_columns(col("event").replace(pairs["event"], pairs["event_right"]))
+    return rows
+
+
+def _pairs(new: pl.DataFrame, old: pl.DataFrame) -> pl.DataFrame:
+    """Equal in the attributes that both sides have, and in text from which any rule for personal data took the same."""
+    shared = ["activity", *(name for name in _ATTRIBUTES if new[name].count() and old[name].count())]
+
+    def keyed(rows: pl.DataFrame) -> pl.DataFrame:
+        bare = (strip_column(rows[name], strict=True) if rows[name].dtype == pl.String else name for name in shared)
+        rows = rows.with_columns(key=rows.select("moment", *bare).hash_rows())
+        return rows.sort("content_hash", "extra_hash", "event_id").select("event", "key", "event_id")
+
+    # Two different ids are two events. So equal ids pair first, and then any row with one that has none.
+    new, old, has_id = keyed(new), keyed(old), col("event_id").is_not_null()
+    pairs = []
+    for mine, theirs, keys in (
+        (has_id, has_id, ["key", "event_id"]),
+        (has_id, ~has_id, ["key"]),
+        (~has_id, True, ["key"]),
+    ):
+        left, right = (
+            rows.filter(which).select("event", *keys, copy=col("key").cum_count().over(keys))
+            for rows, which in ((new, mine), (old, theirs))
+        )
+        pairs.append(found := left.join(right, [*keys, "copy"]).select("event", "event_right"))
+        new = new.filter(~col("event").is_in(found["event"].implode()))
+        old = old.filter(~col("event").is_in(found["event_right"].implode()))
+    return pl.concat(pairs)
+
+
+def _resolve(rows: pl.DataFrame, outcome: Outcome) -> pl.DataFrame:
+    """One row for each event that is new or changed. Adds to `outcome`."""
+    alone = _STORED.all().over("event")
+    torn = rows.filter(alone & col("torn"))
+    rows = rows.filter(~alone)
+    events = rows.unique("event", keep="first", maintain_order=True)
+
+    # What the winner's file has no column for is kept from the other versions.
+    others = rows.join(events.select("event", "layout"), ["event", "layout"], "anti", maintain_order="left")
+    others = others.filter(~col("torn")).group_by("event").agg(col(_OPTIONAL).drop_nulls().first().name.prefix("old_"))
+    events = events.join(others, "event", "left")
+    filled = pl.any_horizontal(col(name).is_null() & col(f"old_{name}").is_not_null() for name in _OPTIONAL)
+    events = events.with_columns(
+        *(col(name).fill_null(col(f"old_{name}")) for name in _OPTIONAL),
+        layout=pl.when(~filled & (col("layout") >= 0)).then("layout"),
+    )
+    events = events.with_columns(content_hash=content_hashes(events))
+
+    stored = rows.filter(_STORED).join(events.select("event", "timestamp", "content_hash", "event_id"), "event")
+    is_corrected = col("content_hash") != col("content_hash_right")
+    outdated = stored.filter((is_corrected | col("event_id").ne_missing(col("event_id_right"))).any().over("event"))
+    fresh = rows.join(stored, "event", "anti").filter(col("id").is_not_null())
+    outcome.outdated = pl.concat([outcome.outdated, outdated.select(*_PLACE), torn.select(*_PLACE)])
+    outcome.corrected += outdated.filter(is_corrected)["event"].n_unique()
+    outcome.corrected += fresh.select("id", "content_hash").n_unique() - fresh["id"].n_unique()
+    outcome.taken_back += len(torn)
+    outcome.moved |= len(torn) > 0 or (outdated["timestamp"] != outdated["timestamp_right"]).any()
+    return events.join(stored.join(outdated, "event", "anti"), "event", "anti")

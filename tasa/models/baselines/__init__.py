@@ -1,0 +1,1 @@
+"""The baselines of the two papers, as published."""

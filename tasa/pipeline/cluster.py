@@ -1,0 +1,46 @@
+"""Running in this process. A Ray cluster has the same two methods, and calls the same functions."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from tasa.config import Settings
+from tasa.core.errors import TasaError
+from tasa.store.db import Database
+
+if TYPE_CHECKING:
+    from tasa.models.base import Model
+    from tasa.training.loop import History, Job
+
+T = TypeVar("T")
+
+
+class Cluster:
+    def map(self, work: Callable[..., T], db: Database, shards: Sequence[range], *arguments: Any) -> Iterator[T]:
+        """`work(db, shard, *arguments)` for each shard, in order. It may be run again, and so must not mind."""
+        return (work(db, shard, *arguments) for shard in shards)
+
+    def fit(self, job: Job, on_step: Callable[[History], None]) -> tuple[Model, History]:
+        return job.run(on_step)
+
+
+LOCAL = Cluster()
+
+
+@contextmanager
+def open_cluster(settings: Settings, scratch: Path) -> Iterator[Cluster]:
+    """The workers must see the home, and so `scratch`, at the same path as this process does."""
+    if settings.ray.address is None:
+        yield LOCAL
+        return
+    try:
+        from tasa.pipeline.on_ray import connect
+    except ModuleNotFoundError as error:
+        raise TasaError(
+            f"`ray.address` is set, but {error.name} is missing. Install tasa with its `ray` extra."
+        ) from None
+    with connect(settings.ray, scratch) as cluster:
+        yield cluster

@@ -1,0 +1,110 @@
+"""What training, embedding and evaluation write to MLflow."""
+
+from __future__ import annotations
+
+import re
+import shutil
+from contextlib import suppress
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from tasa.config import Settings
+from tasa.core import clock
+from tasa.core.errors import TrackingFailed
+from tasa.embedding.metadata import ModelMetadata, Recipe
+from tasa.registry.tracking import Tracker, best_effort
+from tasa.store.embeddings import Embeddings, Publication
+from tasa.store.events import Events
+from tasa.store.home import Home
+
+if TYPE_CHECKING:
+    from tasa.pipeline.evaluate import EvaluationSummary
+    from tasa.pipeline.train import TrainSummary
+    from tasa.training.resume import ResumeState
+
+_METRICS = ("auc_without", "auc_with", "lift", "lift_percent", "low", "high")
+
+
+def begin_training(tracker: Tracker, resume: ResumeState, recipe: Recipe, events: Events, champion: int | None) -> None:
+    """Open a run for a new resume, and close the one that was interrupted."""
+    if abandoned := resume.abandoned_run or resume.run_id:
+        with best_effort("The end of an interrupted run"):
+            tracker.finish(abandoned, "KILLED")
+    params = {
+        "model": recipe.name,
+        **asdict(recipe.options),
+        "vocabulary_size": recipe.vocabulary_size,
+        "min_users": recipe.min_users,
+        "min_events": recipe.min_events,
+        "window_days": recipe.window_days,
+        "as_of": clock.iso(recipe.until),
+        "events_version": events.version,
+    }
+    resume.begin(tracker.start("train", f"train {recipe.name}", params), champion)
+
+
+def record_verdict(tracker: Tracker, metadata: ModelMetadata, summary: TrainSummary) -> None:
+    outcome = "promoted" if summary.promoted else "rejected"
+    description = (
+        f"{summary.model}, {metadata.recipe.options.dimensions} dimensions, "
+        f"trained on the events before {summary.as_of}. "
+        f"{outcome.capitalize()}: {summary.reason}"
+    )
+    tags = {"gate": outcome, "gate_reason": summary.reason, "model": summary.model, "space": summary.space}
+    tracker.describe(summary.version, description, tags)
+    tracker.finish(metadata.run_id, name=f"v{summary.version} {summary.model}", note=description)
+
+
+def record_publication(settings: Settings, publication: Publication) -> None:
+    """Log the run, and point the alias at whatever is published. Every run does, so a missed one heals."""
+    home, statistics = Home(settings.home), publication.statistics
+    with best_effort("The run"), home.scratch() as scratch:
+        tracker = Tracker(settings)
+        with home.lock("alias"):
+            tracker.set_champion(Embeddings(home).published.model_version)
+        trending = scratch / "trending_unknown_activities.txt"
+        trending.write_text("".join(f"{row['users']}\t{row['activity']}\n" for row in statistics["trending"]), "utf-8")
+        tracker.record(
+            "embed",
+            f"embed {clock.iso(publication.as_of)[:10]}",
+            {
+                "model_version": publication.model_version,
+                "events_version": publication.events_version,
+                "as_of": clock.iso(publication.as_of),
+                "full": statistics["full"],
+            },
+            {
+                "users_embedded": statistics["users"],
+                "new_events": statistics["new_events"],
+                "unknown_activity_rate": statistics["unknown_rate"],
+                "vector_shift": statistics.get("shift"),
+            },
+            [trending] if statistics["trending"] else [],
+        )
+
+
+def deleted_versions(settings: Settings, versions: list[int]) -> list[int]:
+    """Those that were deleted in MLflow; none while it does not answer."""
+    with suppress(TrackingFailed):
+        return list(filter(Tracker(settings).was_deleted, versions))
+    return []
+
+
+def record_evaluation(settings: Settings, summary: EvaluationSummary, training_run: str) -> None:
+    home, tasks = Home(settings.home), summary.tasks
+    with best_effort("The evaluation"), home.scratch() as scratch:
+        params = {"model_version": summary.model_version, "as_of": summary.as_of, "baseline": summary.baseline}
+        metrics = {f"{_metric_name(task['task'])}/{key}": task[key] for task in tasks for key in _METRICS}
+        metrics["mean_lift"] = np.mean([task["lift"] for task in tasks])
+        files = [Path(shutil.copy(summary.report, scratch / "report.html")), home.reports / "evaluation.json"]
+        tracker = Tracker(settings)
+        tracker.record("evaluate", f"evaluate v{summary.model_version}", params, metrics, files)
+        # Also beside the training metrics, where versions are compared.
+        tracker.log(training_run, metrics, files[:1])
+
+
+def _metric_name(task: str) -> str:
+    return re.sub(r"[^\w-]+", "_", task)[:200]

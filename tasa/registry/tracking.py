@@ -1,0 +1,157 @@
+"""MLflow: runs, the model registry, and the `champion` alias. No user id is ever passed to it."""
+
+from __future__ import annotations
+
+import logging
+import os
+import sqlite3
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+# MLflow's own defaults spend minutes on a server that is down, and draw bars in the logs.
+os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "2")
+os.environ.setdefault("MLFLOW_HTTP_REQUEST_BACKOFF_FACTOR", "1")
+os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")
+os.environ.setdefault("MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT", "true")
+
+from mlflow import MlflowClient
+from mlflow.entities import Metric, Param
+from mlflow.exceptions import MlflowException
+from sqlalchemy.exc import SQLAlchemyError
+
+from tasa.config import Settings
+from tasa.core.errors import TrackingFailed
+from tasa.core.progress import log
+from tasa.registry.database import tracking_uri
+from tasa.registry.packaging import MODEL_FILES, pack
+from tasa.store.home import Home
+
+CHAMPION = "champion"
+
+
+@contextmanager
+def best_effort(what: str) -> Iterator[None]:
+    """For records of work that is already published, which MLflow being down must not undo or fail."""
+    try:
+        yield
+    except TrackingFailed as error:
+        log.warning("%s was not recorded. %s", what, error)
+
+
+class Tracker:
+    def __init__(self, settings: Settings) -> None:
+        logging.getLogger("mlflow").setLevel(logging.ERROR)
+        home = Home(settings.home)
+        self.name = settings.mlflow.name
+        self._where = urlsplit(settings.mlflow.tracking_uri or "").netloc.rpartition("@")[2] or str(home.mlflow)
+        with self._errors():
+            uri = tracking_uri(settings)
+            self._client = MlflowClient(uri, uri)
+            with home.lock("mlflow"):
+                experiment = self._client.get_experiment_by_name(self.name)
+                artifacts = None if uri.startswith("http") else (home.mlflow / "artifacts").as_uri()
+                tags = {"mlflow.experimentKind": "custom_model_development"}
+                self._experiment = (
+                    experiment.experiment_id
+                    if experiment
+                    else self._client.create_experiment(self.name, artifacts, tags)
+                )
+
+    def start(self, step: str, name: str, params: Mapping[str, Any]) -> str:
+        with self._errors():
+            run_id = self._client.create_run(self._experiment, tags={"step": step}, run_name=name).info.run_id
+            self._client.log_batch(run_id, params=[Param(key, str(value)) for key, value in params.items()])
+        return run_id
+
+    def log(
+        self, run_id: str, metrics: Mapping[str, float | Sequence[float | None] | None], files: Sequence[Path] = ()
+    ) -> None:
+        """A sequence is a curve, with its first point at step 1."""
+        now = int(time.time() * 1000)
+        points = [
+            Metric(key, float(value), now, step)
+            for key, values in metrics.items()
+            for step, value in (enumerate(values, 1) if isinstance(values, Sequence) else [(0, values)])
+            if value is not None
+        ]
+        with self._errors():
+            self._client.log_batch(run_id, metrics=points)
+            for path in files:
+                self._client.log_artifact(run_id, str(path))
+
+    def finish(self, run_id: str, status: str = "FINISHED", name: str | None = None, note: str | None = None) -> None:
+        with self._errors():
+            if note:
+                self._client.set_tag(run_id, "mlflow.note.content", note)
+            self._client.update_run(run_id, name=name)
+            self._client.set_terminated(run_id, status)
+
+    def record(
+        self, step: str, name: str, params: Mapping[str, Any], metrics: Mapping[str, Any], files: Sequence[Path] = ()
+    ) -> str:
+        """A whole run at once."""
+        run_id = self.start(step, name, params)
+        self.log(run_id, metrics, files)
+        self.finish(run_id)
+        return run_id
+
+    def register(self, run_id: str, model: Path, scratch: Path) -> int:
+        """A run gets one version, however often it is resumed."""
+        with self._errors():
+            if not self._client.search_registered_models(f"name = '{self.name}'"):
+                self._client.create_registered_model(self.name, description="One vector per user, from event logs.")
+            self._client.log_artifacts(run_id, str(pack(model, scratch)), "model")
+            if versions := self._client.search_model_versions(f"run_id = '{run_id}'"):
+                return int(versions[0].version)
+            source = f"{self._client.get_run(run_id).info.artifact_uri}/model"
+            return int(self._client.create_model_version(self.name, source, run_id).version)
+
+    def describe(self, version: int, description: str, tags: Mapping[str, str]) -> None:
+        with self._errors():
+            self._client.update_model_version(self.name, str(version), description)
+            for key, value in tags.items():
+                self._client.set_model_version_tag(self.name, str(version), key, value)
+
+    def set_champion(self, version: int) -> None:
+        """If that version was deleted, the alias is removed, so that it never names another."""
+        with self._errors():
+            if not self.was_deleted(version):
+                return self._client.set_registered_model_alias(self.name, CHAMPION, str(version))
+            self._client.delete_registered_model_alias(self.name, CHAMPION)
+        log.warning(
+            "The published version %s was deleted in MLflow, so no version has the alias until the next.", version
+        )
+
+    def was_deleted(self, version: int) -> bool:
+        with self._errors():
+            self._client.get_registered_model(self.name)  # a registry that lacks the whole model is a failure
+            try:
+                self._client.get_model_version(self.name, str(version))
+            except MlflowException as error:
+                if error.error_code != "RESOURCE_DOES_NOT_EXIST":
+                    raise
+                return True
+        return False
+
+    def champion(self) -> int:
+        with self._errors():
+            return int(self._client.get_model_version_by_alias(self.name, CHAMPION).version)
+
+    def download(self, version: int, folder: Path) -> Path:
+        with self._errors():
+            run_id = self._client.get_model_version(self.name, str(version)).run_id
+            return Path(self._client.download_artifacts(str(run_id), f"model/{MODEL_FILES}", str(folder)))
+
+    @contextmanager
+    def _errors(self) -> Iterator[None]:
+        try:
+            yield
+        except (MlflowException, SQLAlchemyError, sqlite3.Error) as error:
+            cause = (
+                "it does not answer" if "Max retries" in str(error) else str(error).splitlines()[0][:200].rstrip(".")
+            )
+            raise TrackingFailed(f"MLflow at {self._where} failed: {cause}.") from None

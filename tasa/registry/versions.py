@@ -1,0 +1,54 @@
+"""Loading a registered model version."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from tasa.config import Settings
+from tasa.core.errors import DamagedModel, TasaError
+from tasa.core.progress import log
+from tasa.embedding.metadata import ModelMetadata
+from tasa.store.home import Home, keep_model, model_folder
+
+if TYPE_CHECKING:
+    from tasa.embedding.fitted import FittedModel
+
+
+@dataclass
+class ModelVersion:
+    """Loads the model when it is first needed. Sent to a worker, it loads there, from its safetensors."""
+
+    settings: Settings
+    version: int
+
+    @cached_property
+    def fitted(self) -> FittedModel:
+        return load_model(self.settings, self.version)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return ModelVersion, (self.settings, self.version)
+
+
+def load_model(settings: Settings, version: int) -> FittedModel:
+    """From the home's copy. If that is damaged, it is restored from the registry first."""
+    from tasa.embedding.fitted import FittedModel
+
+    home = Home(settings.home)
+    try:
+        return FittedModel.load(model_folder(home, version))
+    except DamagedModel as damage:
+        from tasa.registry.tracking import Tracker
+
+        try:
+            with home.scratch() as scratch:
+                ModelMetadata.load(copy := Tracker(settings).download(version, scratch))
+                keep_model(home, version, copy)
+        except TasaError as error:
+            raise DamagedModel(
+                f"{damage} The registry could not restore it ({error}) "
+                "Stored vectors can still be read. Run `tasa rollback`, or `tasa train --new-space`."
+            ) from None
+        log.warning("%s It was restored from the registry.", damage)
+        return FittedModel.load(model_folder(home, version))

@@ -1,0 +1,44 @@
+"""The hashes that the events table keeps. They are part of the stored format, and so may never change."""
+
+from __future__ import annotations
+
+import numpy as np
+import polars as pl
+import pyarrow as pa
+from xxhash import xxh3_64_intdigest
+
+from tasa.core.schema import BUCKETS, CATEGORIES
+from tasa.core.trails import Array
+
+
+def content_hashes(events: pl.DataFrame) -> Array:
+    content = _mix(events["timestamp"].to_physical().to_numpy().view(np.uint64))
+    for name in ("activity", *CATEGORIES):
+        content = _mix(content ^ hash_texts(events[name]))
+    content = _mix(content ^ events["value"].fill_null(np.inf).to_numpy().view(np.uint64))
+    return (content >> 33).astype(np.int32)
+
+
+def layout_hash(*names: object) -> int:
+    return xxh3_64_intdigest(repr(names).encode()) >> 33
+
+
+def buckets_of(users: pl.Series) -> Array:
+    return (hash_texts(users) % BUCKETS).astype(np.int32)
+
+
+def hash_texts(column: pl.Series) -> Array:
+    """XXH3 of each text, and 0 for a null."""
+    if not column.count():
+        return np.zeros(len(column), np.uint64)
+    coded = column.to_arrow().dictionary_encode()
+    texts = coded.dictionary.cast(pa.large_binary()).to_numpy(zero_copy_only=False)
+    hashes = np.append(np.fromiter(map(xxh3_64_intdigest, texts), np.uint64, len(texts)), np.uint64(0))
+    return hashes[coded.indices.fill_null(len(texts)).to_numpy()]
+
+
+def _mix(x: Array) -> Array:
+    """The finaliser of SplitMix64."""
+    x = (x ^ (x >> 30)) * np.uint64(0xBF58476D1CE4E5B9)
+    x = (x ^ (x >> 27)) * np.uint64(0x94D049BB133111EB)
+    return x ^ (x >> 31)
