@@ -25,19 +25,14 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from xgboost import XGBClassifier
 
-from tasa import Client
-from tasa.config import load_settings
+from tasa import Client, Pipeline
 from tasa.core.trails import Array
-from tasa.ingest.times import parse_instant
-from tasa.pipeline.export import export_events
-from tasa.pipeline.ingest import ingest
-from tasa.pipeline.train import train
 
 FIRST = datetime(2011, 9, 1, tzinfo=UTC)
 WEEK, HORIZON = timedelta(days=7), timedelta(days=28)
 RETRAINS = 8
 FOLDS = 5
-COLUMNS = {"user_column": "CustomerID", "time_column": "InvoiceDate", "activity_column": "StockCode"}
+COLUMNS: dict[str, Any] = {"user_column": "CustomerID", "time_column": "InvoiceDate", "activity_column": "StockCode"}
 CONSUMERS: dict[str, Callable[[], Any]] = {
     "logistic regression": lambda: make_pipeline(StandardScaler(), LogisticRegression(C=0.01, max_iter=500)),
     "XGBoost": lambda: XGBClassifier(
@@ -94,7 +89,7 @@ def show(what: str, values: Array) -> None:
 
 
 def retrain(home: Path, time: datetime | None) -> None:
-    summary = train(load_settings(home=home), parse_instant(time, "time") if time else None)
+    summary = Pipeline(home).train(time)
     print(
         f"  version {summary.version}{'' if summary.promoted else ' was not promoted'}: {summary.reason}",
         file=sys.stderr,
@@ -103,8 +98,8 @@ def retrain(home: Path, time: datetime | None) -> None:
 
 def main(data: str, folder: Path) -> None:
     home, first = folder / "home", folder / "first"
-    ingest(load_settings(home=home), [data], COLUMNS)
-    export_events(load_settings(home=home), folder / "events.parquet")
+    Pipeline(home).ingest(data, **COLUMNS)
+    Pipeline(home).export("events", folder / "events.parquet")
     replay = Replay(pl.read_parquet(folder / "events.parquet"))
     fresh, hindsight = (shutil.copytree(home, folder / name) for name in ("fresh", "hindsight"))
 

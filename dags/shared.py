@@ -8,15 +8,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
 from dataclasses import asdict
 from datetime import timedelta
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from airflow.sdk import Asset, CronTriggerTimetable, Param, get_current_context, task
 from airflow.sdk.exceptions import AirflowFailException
 
-from tasa.core.errors import TasaError, TrackingFailed
-
-if TYPE_CHECKING:
-    from tasa.config import Settings
+from tasa import Pipeline, TasaError, TransientError
 
 CHAMPION = Asset("tasa_champion")
 
@@ -28,9 +25,14 @@ DEFAULTS: dict[str, Any] = {
 }
 
 
-def cron(expression: str) -> CronTriggerTimetable:
-    """In UTC. A newly installed DAG waits for its next time, and does not make up the last one."""
-    return CronTriggerTimetable(expression, timezone="UTC", run_immediately=timedelta(minutes=1))
+def schedule(name: str) -> CronTriggerTimetable | None:
+    """From the setting `schedules`, in UTC. A new DAG waits for its next time, and does not make up the last one."""
+    try:
+        schedules = Pipeline().settings.schedules
+    except TasaError:  # the DAG must not vanish over a mistake in the settings: its tasks will fail, and name it
+        schedules = Pipeline.DEFAULTS.schedules
+    cron = getattr(schedules, name)
+    return cron and CronTriggerTimetable(cron, timezone="UTC", run_immediately=timedelta(minutes=1))
 
 
 def optional_text(title: str, description: str, **schema: Any) -> Param:
@@ -47,17 +49,9 @@ def as_of_param() -> Param:
     )
 
 
-def as_of(params: dict[str, Any]) -> int | None:
-    from tasa.ingest.times import parse_instant
-
-    return parse_instant(params["as_of"], "as_of") if params["as_of"] else None
-
-
 @contextmanager
-def step() -> Iterator[Settings]:
-    """Yields the settings. A mistake in the input fails the task at once, since a retry would only repeat it."""
-    from tasa.config import load_settings
-
+def step() -> Iterator[Pipeline]:
+    """Yields the pipeline. A mistake in the input fails the task at once, since a retry would only repeat it."""
     context = get_current_context()
     if unknown := sorted(set(context["dag_run"].conf or {}) - set(context["dag"].params)):
         raise AirflowFailException(f"Unknown parameters: {', '.join(unknown)}")  # Airflow would ignore them
@@ -65,8 +59,8 @@ def step() -> Iterator[Settings]:
     printed = io.StringIO()
     try:
         with redirect_stdout(printed):
-            yield load_settings()
-    except TrackingFailed:
+            yield Pipeline(verbose=True)
+    except TransientError:
         raise
     except TasaError as error:
         raise AirflowFailException(str(error)) from None
@@ -78,33 +72,19 @@ def step() -> Iterator[Settings]:
 @task
 def ingest() -> dict[str, Any]:
     """Check each new file of each source with Great Expectations, and store the good ones."""
-    from tasa.pipeline.ingest import ingest
-    from tasa.reporting import terminal
-
-    with step() as settings:
-        if not settings.sources:
+    with step() as pipeline:
+        if not pipeline.settings.sources:
             print("tasa.yaml lists no sources, so the run works on the events that are already stored.")
-            return {"refused": []}
-        terminal.ingested(summary := ingest(settings))
-    return asdict(summary)
+            return {"problems": []}
+        summary = pipeline.ingest(check=False)
+    return {**asdict(summary), "problems": summary.problems}
 
 
 @task
 def check_deliveries(ingested: dict[str, Any]) -> None:
     """Fail the run if a file was refused, naming it and the cause."""
-    from tasa.pipeline.ingest import raise_if_refused
-
-    with step():
-        raise_if_refused(ingested["refused"])
-
-
-@task(trigger_rule="none_failed")
-def tidy() -> dict[str, bool]:
-    """Compact the tables, and clear their old versions."""
-    from tasa.pipeline.upkeep import tidy
-
-    with step() as settings:
-        return tidy(settings)
+    if ingested["problems"]:
+        raise AirflowFailException("\n".join(ingested["problems"]))
 
 
 def stage_one() -> Any:

@@ -18,40 +18,34 @@ from typing import Any
 
 from airflow.sdk import DAG, task
 from airflow.sdk.exceptions import AirflowSkipException
-from tasa.dags.shared import DEFAULTS, as_of, as_of_param, cron, stage_one, step, switch, tidy
+from tasa.dags.shared import DEFAULTS, as_of_param, schedule, stage_one, step, switch
 
-from tasa.core.errors import NothingPublished
+from tasa import NothingPublished
 
 
 @task
 def embed(params: dict[str, Any]) -> dict[str, Any]:
-    from tasa.pipeline.embed import embed
-    from tasa.reporting import terminal
-
-    with step() as settings:
+    with step() as pipeline:
         try:
-            terminal.embedded(summary := embed(settings, as_of(params), full=params["full"]))
+            return asdict(pipeline.embed(params["as_of"] or None, full=params["full"], check=False))
         except NothingPublished as error:
             raise AirflowSkipException(str(error)) from None
-    return asdict(summary)
 
 
 @task
 def check_sources_alive() -> None:
-    from tasa.pipeline.status import check_sources_alive
-
-    with step() as settings:
-        check_sources_alive(settings)
+    with step() as pipeline:
+        pipeline.check_sources()
 
 
 with DAG(
     "tasa_daily_embed",
     description="Ingest new events, and embed the users that they changed",
-    schedule=cron("0 4 * * *"),
+    schedule=schedule("daily"),
     doc_md=__doc__,
     params={"as_of": as_of_param(), "full": switch("Everyone", "Embed all users, not only those who changed.")},
     **DEFAULTS,
 ):
     ingested = stage_one()
     ingested >> check_sources_alive()
-    ingested >> embed() >> tidy()
+    ingested >> embed()

@@ -17,36 +17,19 @@ retrainings.
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from airflow.sdk import DAG, task
 from airflow.sdk.exceptions import AirflowSkipException
 from tasa.dags.shared import CHAMPION, DEFAULTS, optional_text, step, switch
 
-if TYPE_CHECKING:
-    from tasa.config import Settings
-
-
-def _with_files(settings: Settings, params: dict[str, Any]) -> Settings:
-    from tasa.config import changed
-
-    return changed(settings, evaluation={name: params[name] or None for name in ("labels", "features")})
-
 
 @task
 def evaluate(params: dict[str, Any]) -> dict[str, float]:
-    from dataclasses import asdict
-
-    from tasa.pipeline.evaluate import evaluate
-    from tasa.reporting import terminal
-
-    with step() as settings:
-        settings = _with_files(settings, params)
-        if not settings.evaluation.has_tasks:
+    with step() as pipeline:
+        if not (params["labels"] or pipeline.settings.evaluation.has_tasks):
             raise AirflowSkipException("There are no tasks to evaluate.")
-        summary = evaluate(settings)
-        terminal.evaluated(asdict(summary))
-        summary.raise_if_refused()
+        summary = pipeline.evaluate(params["labels"] or None, params["features"] or None)
     return {result["task"]: result["lift"] for result in summary.tasks}
 
 
@@ -54,13 +37,8 @@ def evaluate(params: dict[str, Any]) -> dict[str, float]:
 def compare(params: dict[str, Any]) -> dict[str, float]:
     if not params["compare"]:
         raise AirflowSkipException("The comparison was not asked for.")
-    from tasa.pipeline.compare import compare
-    from tasa.reporting.comparison_tables import show_comparison
-
-    with step() as settings:
-        comparison = compare(_with_files(settings, params))
-        show_comparison(comparison)
-        comparison.raise_if_refused()
+    with step() as pipeline:
+        comparison = pipeline.compare(params["labels"] or None, params["features"] or None)
     return {system: mean.auc for system, mean in comparison.mean_auc.items()}
 
 

@@ -16,7 +16,6 @@ If the run fails, trigger it again: nobody is fully erased until it is green. Th
 from __future__ import annotations
 
 from dataclasses import asdict
-from pathlib import Path
 from typing import Any
 
 from airflow.sdk import DAG, Param, task
@@ -25,12 +24,8 @@ from tasa.dags.shared import DEFAULTS, step
 
 @task
 def forget(params: dict[str, Any]) -> dict[str, Any]:
-    from tasa.pipeline.upkeep import forget
-
-    with step() as settings:
-        summary = forget(settings, file=Path(params["users_file"]))
-        print(summary.describe())
-    return asdict(summary)
+    with step() as pipeline:
+        return asdict(pipeline.forget(file=params["users_file"]))
 
 
 with DAG(

@@ -19,24 +19,18 @@ from typing import Any
 
 from airflow.sdk import DAG, Param, task
 from airflow.sdk.exceptions import AirflowSkipException
-from tasa.dags.shared import CHAMPION, DEFAULTS, as_of, as_of_param, cron, stage_one, step, switch, tidy
+from tasa.dags.shared import CHAMPION, DEFAULTS, as_of_param, schedule, stage_one, step, switch
 
-from tasa.core.options import MODELS
+from tasa import Pipeline
 
 _UNCHANGED = "as configured"
 
 
 @task
 def train(params: dict[str, Any]) -> dict[str, Any]:
-    from tasa.config import changed
-    from tasa.pipeline.train import train
-    from tasa.reporting import terminal
-
-    with step() as settings:
-        settings = changed(settings, model={"name": params["model"]} if params["model"] != _UNCHANGED else None)
-        summary = train(settings, as_of(params), fresh=params["fresh"])
-        terminal.trained(summary)
-    return asdict(summary)
+    model = None if params["model"] == _UNCHANGED else params["model"]
+    with step() as pipeline:
+        return asdict(pipeline.train(params["as_of"] or None, model=model, fresh=params["fresh"]))
 
 
 @task(outlets=[CHAMPION])
@@ -49,13 +43,13 @@ def announce_champion(trained: dict[str, Any]) -> int:
 with DAG(
     "tasa_weekly_retrain",
     description="Train a candidate, and publish it if it passes the gate",
-    schedule=cron("0 1 * * 0"),
+    schedule=schedule("weekly"),
     doc_md=__doc__,
     params={
         "model": Param(
             _UNCHANGED,
             type="string",
-            enum=[_UNCHANGED, *MODELS],
+            enum=[_UNCHANGED, *Pipeline.MODELS],
             title="Model",
             description="Another starts a new space.",
         ),
@@ -65,5 +59,5 @@ with DAG(
     **DEFAULTS,
 ):
     trained = train()
-    stage_one() >> trained >> tidy()
+    stage_one() >> trained
     announce_champion(trained)

@@ -10,9 +10,7 @@ from airflow.plugins_manager import AirflowPlugin
 from fastapi import Depends, FastAPI, Form, HTTPException, Request
 from fastapi.responses import FileResponse, HTMLResponse, PlainTextResponse
 
-from tasa.config import load_settings
-from tasa.core.errors import TasaError
-from tasa.store.home import Home
+from tasa import Pipeline, TasaError
 
 
 def _require_login(user: Annotated[Any, Depends(get_user)]) -> None:
@@ -37,21 +35,17 @@ def page(request: Request) -> HTMLResponse:
 @app.post("/")
 def look_up(request: Request, user: Annotated[str, Form(max_length=1_000)] = "") -> HTMLResponse:
     """A form is posted so that the id stays out of the access log."""
-    from tasa.reporting.overview import overview
-
-    return HTMLResponse(overview(load_settings(), request.url.path.rstrip("/"), user.strip()))
+    return HTMLResponse(Pipeline().overview(request.url.path.rstrip("/"), user.strip()))
 
 
 @app.get("/report/{version}")
 def report(version: int) -> FileResponse:
-    return _file(Home(load_settings().home).evaluations, f"{version}.html")
+    return _file(Pipeline().reports_folder, f"{version}.html")
 
 
 @app.get("/data-docs/{name:path}")
 def data_docs(name: str) -> FileResponse:
-    from tasa.ingest.checks import data_docs
-
-    return _file(data_docs(Home(load_settings().home).checks).parent, name)
+    return _file(Pipeline().data_docs_folder, name)
 
 
 def _file(folder: Path, name: str) -> FileResponse:

@@ -1,18 +1,11 @@
--- The same for the values of the category columns, which are numbered from 1 as slots.
-WITH seen AS (
-    SELECT DISTINCT user_id, category, category_2, category_3, category_4
+-- The values of one category column that most users have.
+SELECT category, count(*) AS users
+FROM (
+    SELECT DISTINCT user_id, {column} AS category
     FROM events
-    WHERE epoch_us(timestamp) >= $since AND epoch_us(timestamp) < $until
-        AND coalesce(category, category_2, category_3, category_4) IS NOT NULL
-),
-slots AS (
-    SELECT user_id, unnest([1, 2, 3, 4]) AS slot, unnest([category, category_2, category_3, category_4]) AS category
-    FROM seen
+    WHERE epoch_us(timestamp) >= $since AND epoch_us(timestamp) < $until AND {column} IS NOT NULL
 )
-SELECT slot, category, count(DISTINCT user_id) AS users
-FROM slots
-WHERE category IS NOT NULL
-GROUP BY ALL
-HAVING count(DISTINCT user_id) >= $min_users
-ORDER BY users DESC, slot, category
+GROUP BY category
+HAVING count(*) >= $min_users
+ORDER BY users DESC, category
 LIMIT $size

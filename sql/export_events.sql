@@ -1,4 +1,4 @@
-SELECT user_id, timestamp, activity, source, category, category_2, category_3, category_4, value, event_id, position
+SELECT * EXCLUDE (bucket, content_hash, extra_hash, batch, layout, file_index, file_row_number)
 FROM events
 WHERE bucket >= $first_bucket AND bucket < $end_bucket
-ORDER BY bucket, user_id, timestamp, position, content_hash, source, event_id
+ORDER BY bucket, user_id, timestamp, position, content_hash, source, event_id, extra_hash

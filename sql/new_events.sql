@@ -1,7 +1,7 @@
 -- What an ingest writes: the staged rows that are like no other, and what came of merging the rest.
 SELECT *, $batch::BIGINT AS batch
 FROM (
-    SELECT staged.* EXCLUDE (file_index, file_row_number), layout
+    SELECT staged.* EXCLUDE (batch, layout, file_index, file_row_number), deliveries.layout
     FROM staged JOIN deliveries USING (delivery)
     WHERE hash(source, user_id, timestamp) NOT IN (FROM contested)
         AND (event_id IS NULL OR hash(source, event_id) NOT IN (FROM contested))

@@ -2,8 +2,8 @@
 -- which is `lift` times the share overall. They are ranked by share × log(lift), so that rarities do not win.
 -- The excess must be four standard errors: among thousands of activities, some are ahead by chance alone.
 WITH done AS (
-    SELECT segment, activity, count(DISTINCT user_id) AS users
-    FROM events JOIN members USING (user_id) SEMI JOIN activities USING (activity)
+    SELECT segment, activity, name, count(DISTINCT user_id) AS users
+    FROM events JOIN members USING (user_id) JOIN activities USING (activity)
     WHERE bucket < $end_bucket AND epoch_us(timestamp) < $until
     GROUP BY ALL
 ),
@@ -14,6 +14,7 @@ shares AS (
     SELECT
         segment,
         activity,
+        name,
         users,
         users / size AS share,
         sum(users) OVER (PARTITION BY activity) / everyone AS overall,
@@ -21,7 +22,7 @@ shares AS (
         sqrt(overall * (1 - overall) * (1 / size - 1 / everyone)) AS standard_error
     FROM done JOIN sizes USING (segment)
 )
-SELECT segment, list({activity: activity, share: share, lift: lift} ORDER BY share * ln(lift) DESC, activity)[:$size] AS activities
+SELECT segment, list({activity: activity, name: name, share: share, lift: lift} ORDER BY share * ln(lift) DESC, activity)[:$size] AS activities
 FROM shares
 WHERE users >= $min_users AND share - overall > 4 * standard_error
 GROUP BY segment

@@ -6,11 +6,9 @@ SELECT
         epoch_us(timestamp) >= $cutoff
         AND ($activity = '' OR regexp_full_match(activity, $activity))
         AND ($source = '' OR regexp_full_match(source, $source))
-        AND ($category = '' OR coalesce(
-            regexp_full_match(category, $category) OR regexp_full_match(category_2, $category)
-            OR regexp_full_match(category_3, $category) OR regexp_full_match(category_4, $category),
-            false
-        ))
+        AND ($category = '' OR len([
+            name FOR name IN list_value(*COLUMNS('^category')) IF regexp_full_match(name, $category)
+        ]) > 0)
     ) AS label
 FROM events
 WHERE epoch_us(timestamp) < $window_end

@@ -7,20 +7,7 @@ WITH chosen AS NOT MATERIALIZED (
         AND ($few IS NULL OR bucket IN $few::INTEGER[])  -- lets the scan skip most of each file
         AND ($everyone OR user_id IN (SELECT user_id FROM wanted))
 )
-SELECT
-    e.user_id,
-    e.bucket,
-    epoch_us(e.timestamp) AS time,
-    coalesce(a.id, 0) AS activity,
-    coalesce(c1.id, 0) AS category_1,
-    coalesce(c2.id, 0) AS category_2,
-    coalesce(c3.id, 0) AS category_3,
-    coalesce(c4.id, 0) AS category_4,
-    (CASE WHEN e.value IS NULL THEN 'NaN' ELSE greatest(least(e.value, 1e30), -1e30) END)::FLOAT AS value
+SELECT e.user_id, e.bucket, epoch_us(e.timestamp) AS time, coalesce(a.id, 0) AS activity {columns}
 FROM chosen e
-LEFT JOIN activities a ON a.activity = e.activity
-LEFT JOIN (FROM categories WHERE slot = 1) c1 ON c1.category = e.category
-LEFT JOIN (FROM categories WHERE slot = 2) c2 ON c2.category = e.category_2
-LEFT JOIN (FROM categories WHERE slot = 3) c3 ON c3.category = e.category_3
-LEFT JOIN (FROM categories WHERE slot = 4) c4 ON c4.category = e.category_4
-ORDER BY e.bucket, e.user_id, e.timestamp, e.position, e.content_hash, a.id
+LEFT JOIN activities a ON a.activity = e.activity {joins}
+ORDER BY e.bucket, e.user_id, e.timestamp, e.position, e.content_hash, a.id {last_ties}

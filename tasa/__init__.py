@@ -2,14 +2,18 @@
 
 import logging
 import os
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from tasa.core.errors import SpaceChanged, TasaError
+from tasa.core.errors import NothingPublished, SpaceChanged, TasaError, TransientError
 
 if TYPE_CHECKING:
+    from tasa.estimator import Embedder
+    from tasa.pipeline.interface import Pipeline
     from tasa.serving.client import Client
 
-__all__ = ["Client", "SpaceChanged", "TasaError"]
+__all__ = ["Client", "Embedder", "NothingPublished", "Pipeline", "SpaceChanged", "TasaError", "TransientError"]
+_MODULES = {"Client": ".serving.client", "Embedder": ".estimator", "Pipeline": ".pipeline.interface"}
 
 # MLflow and Great Expectations report usage unless told otherwise before they are imported.
 os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")
@@ -22,8 +26,6 @@ logging.getLogger("faiss.loader").setLevel(logging.WARNING)  # it fills a task's
 
 
 def __getattr__(name: str) -> Any:
-    if name == "Client":  # imported on demand, so that parsing a DAG or printing help stays quick
-        from tasa.serving.client import Client
-
-        return Client
+    if name in _MODULES:  # imported on demand, so that parsing a DAG or printing help stays quick
+        return getattr(import_module(_MODULES[name], __name__), name)
     raise AttributeError(f"module 'tasa' has no attribute {name!r}")

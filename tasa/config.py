@@ -46,6 +46,13 @@ def _beside_the_file_or_remote(path: str, info: ValidationInfo) -> str:
     return path if is_remote(path) else _beside_the_file(path, info)
 
 
+def _with_kinds(attributes: Any) -> Any:
+    """A list of names, or names joined by commas, leaves each kind to be inferred."""
+    if isinstance(attributes, str) and attributes != "all":
+        attributes = [name.strip() for name in attributes.split(",") if name.strip()]
+    return dict.fromkeys(attributes or ()) if isinstance(attributes, list | tuple | None) else attributes
+
+
 def _known_model(name: str) -> str:
     if name not in MODELS:
         raise ValueError(f"there is no model {name!r}; choose from {', '.join(MODELS)}")
@@ -59,6 +66,8 @@ Location = Annotated[
 ]
 ModelName = Annotated[str, AfterValidator(_known_model)]
 Dimensions = Annotated[int, Field(ge=2, le=1024)]
+AttributeKind = Literal["category", "number", "text"]
+Cron = Annotated[str, Field(pattern=r"^(@\w+|([\w*?/,#-]+ +){4}[\w*?/,#-]+)$")]
 DateOrder = Literal["dmy", "mdy", "ymd"]
 
 
@@ -108,6 +117,8 @@ class Source(FileFormat):
     value_column: str | None = "value"
     event_id_column: str | None = "event_id"
     order_column: str | None = None
+    attributes: Annotated[Literal["all"] | dict[str, AttributeKind | None], BeforeValidator(_with_kinds)] = {}
+    activity_name_column: str | None = None
     ignore_columns: Names = []
     strip_personal_data: bool = True
     max_silence_hours: PositiveFloat | None = None
@@ -215,6 +226,13 @@ class RaySettings(Section):
     gpu: bool = False
 
 
+class Schedules(Section):
+    """Cron expressions in UTC. With None, the DAG runs only when it is triggered."""
+
+    daily: Cron | None = "0 4 * * *"
+    weekly: Cron | None = "0 1 * * 0"
+
+
 class Settings(Section):
     file: str | None = None  # where these settings were read from
     home: Location = ".tasa"
@@ -226,6 +244,7 @@ class Settings(Section):
     training: TrainingSettings = TrainingSettings()
     evaluation: EvaluationSettings = EvaluationSettings()
     comparison: ComparisonSettings = ComparisonSettings()
+    schedules: Schedules = Schedules()
     service: ServiceSettings = ServiceSettings()
     mlflow: MlflowSettings = MlflowSettings()
     ray: RaySettings = RaySettings()

@@ -5,6 +5,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from tasa.registry.database import tracking_uri
+from tasa.store.home import Home
 from tests.logs import Site, shop_log
 
 settings.register_profile(
@@ -20,7 +21,7 @@ for name in [name for name in os.environ if name.startswith("TASA_")]:
 def new_site(tmp_path_factory):
     """Makes empty sites. MLflow takes seconds to lay out a database, so they all start from one copy."""
     template = Site(tmp_path_factory.mktemp("template"))
-    tracking_uri(template.settings)
+    tracking_uri(Home(template.settings))
 
     def make(**sections):
         site = Site(tmp_path_factory.mktemp("site")).configure(**sections)

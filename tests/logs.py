@@ -17,6 +17,7 @@ import yaml
 from tasa import Client
 from tasa.cli.main import main
 from tasa.config import load_settings
+from tasa.store.home import Home
 
 START = datetime(2024, 1, 1, tzinfo=UTC)
 TASTES = 4
@@ -44,6 +45,17 @@ def shop_log(users=120, days=60, events=20, seed=0):
             "category": [f"shelf-{s}" for s in shelf],
             "value": rng.integers(1, 2000, len(who)) / 100,
         }
+    )
+
+
+def rich_log(**size):
+    """With an attribute of each kind beside the standard ones."""
+    log = shop_log(**size)
+    rng = np.random.default_rng(1)
+    return log.with_columns(
+        store=pl.Series(rng.choice(["north", "south", "web"], len(log))),
+        quantity=pl.Series(rng.integers(1, 5, len(log))),
+        title="Fresh " + pl.col("activity").str.replace_all("-", " kind"),
     )
 
 
@@ -148,7 +160,7 @@ class Site:
 
         from tasa.registry.database import tracking_uri
 
-        return MlflowClient(uri := tracking_uri(self.settings), uri)
+        return MlflowClient(uri := tracking_uri(Home(self.settings)), uri)
 
     def alias(self):
         return int(self.registry().get_model_version_by_alias("tasa", "champion").version)

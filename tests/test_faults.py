@@ -157,7 +157,7 @@ def test_a_damaged_model_is_restored_from_the_registry_or_else_named(site, log):
     assert "weights.safetensors is damaged" in site.fails("embed", "--full")
     assert_same_vectors(site.export(), vectors)
     site.tasa("train", "--new-space")
-    assert Embeddings(Home(site.home)).published.model_version == 2
+    assert Embeddings(Home(site.settings)).published.model_version == 2
 
 
 def test_a_home_of_a_newer_format_is_refused(running):

@@ -253,7 +253,7 @@ def test_7_nulls_statuses_and_activities_that_wait_for_the_next_vocabulary(site,
 
 
 def test_8_one_commit_publishes_and_the_alias_only_mirrors_it(running):
-    home = Home(running.home)
+    home = Home(running.settings)
     old = Embeddings(home)
     running.ingest(events_of(("new", 61, "item-0-0")))
     running.tasa("train")

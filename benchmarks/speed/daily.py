@@ -26,12 +26,12 @@ def embedding_step(home: Path, full: bool) -> tuple[float, int]:
     from tasa.pipeline.embed import embed
 
     with stopwatch() as elapsed:
-        users = embed(load_settings(home=home), full=full).statistics["users"]
+        users = embed(Home(load_settings(home=home)), full=full).statistics["users"]
         return elapsed(), users
 
 
 def deliver_a_day(home: Path) -> Path:
-    newest = Events(Home(home)).end
+    newest = Events(Home(load_settings(home=home))).end
     day = synthetic.frame(synthetic.trails(USERS // 100, mean=3)).with_columns(
         user_id="u" + (pl.col("user_id").str.tail(9).cast(pl.Int64) * 100).cast(pl.String).str.zfill(9),
         timestamp=(newest + pl.int_range(1, pl.len() + 1) * 1_000_000).cast(pl.Datetime("us", "UTC")),

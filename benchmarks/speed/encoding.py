@@ -14,6 +14,7 @@ import numpy as np
 from benchmarks import synthetic
 from benchmarks.speed.measure import Measured, apart, command, prepared_home, stopwatch, tasa
 from tasa import Client
+from tasa.config import load_settings
 from tasa.store.events import Events
 from tasa.store.home import Home
 
@@ -49,7 +50,10 @@ def main(folder: Path, python: str) -> None:
     print(f"pytorch-lifestream: {base:,.0f} events/s ({measured})")
     for name, home in (("tasa", paper), ("tasa-plus", default)):
         alone, whole = apart(encode, home), tasa(home, "embed", "--full")
-        for what, run, events in (("encode", alone, alone.result), ("embed --full", whole, Events(Home(home)).rows)):
+        for what, run, events in (
+            ("encode", alone, alone.result),
+            ("embed --full", whole, Events(Home(load_settings(home=home))).rows),
+        ):
             print(f"{name}, {what}: {events / run.seconds:,.0f} events/s ({run}): {events / run.seconds / base:.1f}×")
 
 

@@ -24,6 +24,7 @@ from benchmarks import synthetic
 from benchmarks.speed.measure import apart, prepared_home, stopwatch
 from tasa import Client
 from tasa.cli.launch.processes import LOOPBACK, Processes, fetch
+from tasa.config import load_settings
 from tasa.core.clock import DAY
 from tasa.serving.neighbours import Neighbours
 from tasa.store.home import Home
@@ -81,7 +82,7 @@ def serving(home: Path, *words: str) -> Iterator[Callable[..., Any]]:
             "The server", lambda: b'"in_memory":false' not in (fetch(port, "/health") or b'"in_memory":false')
         )
         connection = HTTPConnection(LOOPBACK, port)
-        headers = {"X-API-Key": Home(home).secret("api-key"), "Content-Type": "application/json"}
+        headers = {"X-API-Key": Home(load_settings(home=home)).secret("api-key"), "Content-Type": "application/json"}
 
         def request(path: str, body: Any = None) -> bytes:
             connection.request("GET" if body is None else "POST", path, body and json.dumps(body).encode(), headers)

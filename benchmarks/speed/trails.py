@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.speed.measure import apart, prepared_home, stopwatch
+from tasa.config import load_settings
 from tasa.core.clock import EARLIEST, LATEST
 from tasa.store.db import Database
 from tasa.store.events import Events
@@ -33,7 +34,7 @@ def with_pandas(log: Path) -> tuple[float, int]:
 
 def with_tasa(home: Path) -> tuple[float, int]:
     with stopwatch() as elapsed, Database() as db:
-        Events(Home(home)).attach(db)
+        Events(Home(load_settings(home=home))).attach(db)
         vocabulary = Vocabulary.build(db, since=EARLIEST, until=LATEST, size=200_000, min_users=3, min_events=1)
         users = sum(len(part.users) for part in read_trails(db, vocabulary, Selection()))
         return elapsed(), users
@@ -43,5 +44,5 @@ if __name__ == "__main__":
     home = prepared_home(Path(sys.argv[1]), 500_000)
     theirs, ours = apart(with_pandas, home.with_name("log")), apart(with_tasa, home)
     assert theirs.result == ours.result
-    print(f"{Events(Home(home)).rows:,} events\npandas: {theirs}\ntasa: {ours}")
+    print(f"{Events(Home(load_settings(home=home))).rows:,} events\npandas: {theirs}\ntasa: {ours}")
     print(f"ratio: {theirs.seconds / ours.seconds:.1f}×")

@@ -6,8 +6,9 @@ from typing import Annotated
 from typer import Argument
 
 from tasa.cli.options import AsOf, Flags, Json, Out, Space, UsersFile, Wide
-from tasa.config import FileFormat, Settings, validated
+from tasa.config import Settings
 from tasa.core.wording import counted
+from tasa.pipeline.interface import Pipeline
 from tasa.reporting import console
 
 
@@ -21,10 +22,7 @@ def join(
     as_json: Json = False,
 ) -> None:
     """Append to each row of a file its user's vector as of the row's time."""
-    from tasa.pipeline.export import join_file
-
-    form = validated(FileFormat, file_flags, "Bad option")
-    _wrote(join_file(settings, file, out, form, wide=wide, space=space), out, as_json)
+    _wrote(Pipeline(settings).join(file, out, wide=wide, space=space, **file_flags), out, as_json)
 
 
 def export_embeddings(
@@ -37,23 +35,22 @@ def export_embeddings(
     as_json: Json = False,
 ) -> None:
     """Write the users' vectors."""
-    from tasa.pipeline.export import export_embeddings
-
-    _wrote(export_embeddings(settings, out, as_of=as_of, users=users, wide=wide, space=space), out, as_json)
+    _wrote(Pipeline(settings).export("embeddings", out, as_of=as_of, users=users, wide=wide, space=space), out, as_json)
 
 
 def export_events(settings: Settings, out: Out, as_json: Json = False) -> None:
     """Write the events as they were understood."""
-    from tasa.pipeline.export import export_events
-
-    _wrote(export_events(settings, out), out, as_json)
+    _wrote(Pipeline(settings).export("events", out), out, as_json)
 
 
 def export_activities(settings: Settings, out: Out, wide: Wide = False, as_json: Json = False) -> None:
     """Write each activity's vector, and its learned θ and μ."""
-    from tasa.pipeline.export import export_activities
+    _wrote(Pipeline(settings).export("activities", out, wide=wide), out, as_json)
 
-    _wrote(export_activities(settings, out, wide=wide), out, as_json)
+
+def export_dimensions(settings: Settings, out: Out, as_json: Json = False) -> None:
+    """Write each dimension's name and leading terms."""
+    _wrote(Pipeline(settings).export("dimensions", out), out, as_json)
 
 
 def _wrote(rows: int, out: Path, as_json: bool) -> None:

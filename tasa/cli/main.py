@@ -11,13 +11,13 @@ from typing import Annotated
 
 import typer
 
-from tasa.cli import building, export, reading, run, services, upkeep
+from tasa.cli import export, reading, services, steps
 from tasa.cli.options import ConfigOption, HomeOption, with_shared_options
 from tasa.core.errors import TasaError
 from tasa.core.progress import console, log
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-_exports = typer.Typer(no_args_is_help=True, help="Write embeddings, events or activities to a file.")
+_exports = typer.Typer(no_args_is_help=True, help="Write embeddings, events, activities or dimensions to a file.")
 
 
 def _show_version(asked: bool) -> None:
@@ -39,21 +39,21 @@ def _tasa(
 
 _PANELS: dict[str, list[Callable[..., None]]] = {
     "Build": [
-        run.run,
-        building.init,
-        building.ingest,
-        building.train,
-        building.embed,
-        building.evaluate,
-        run.compare,
+        steps.run,
+        steps.init,
+        steps.ingest,
+        steps.train,
+        steps.embed,
+        steps.evaluate,
+        steps.compare,
     ],
     "Read": [reading.status, reading.get, export.join, reading.embed_trail, reading.similar, reading.segments],
-    "Operate": [services.serve, services.up, services.demo, upkeep.rollback, upkeep.forget, upkeep.expire],
+    "Operate": [services.serve, services.up, services.demo, steps.rollback, steps.forget, steps.expire],
 }
 for _panel, _commands in _PANELS.items():
     for _command in _commands:
         app.command(rich_help_panel=_panel)(with_shared_options(_command))
-for _command in (export.export_embeddings, export.export_events, export.export_activities):
+for _command in (export.export_embeddings, export.export_events, export.export_activities, export.export_dimensions):
     _exports.command(_command.__name__.removeprefix("export_"))(with_shared_options(_command))
 app.add_typer(_exports, name="export", rich_help_panel="Read")
 

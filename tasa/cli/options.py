@@ -49,6 +49,8 @@ _GROUPS = {
         "activity_column": _reading("The column of activities. Repeat it to join several.", list[str]),
         "category_column": _reading("A category-like column. Up to four.", list[str]),
         "value_column": _reading("A numeric column, such as the money spent."),
+        "attributes": _reading("Further columns to use, joined by commas, or `all`."),
+        "activity_name_column": _reading("A column with a readable name for the activity."),
         "event_id_column": _reading("A column that is unique to each event."),
         "order_column": _reading("An integer column that orders events of the same time."),
         "decimal": _reading("The decimal mark: . or ,"),

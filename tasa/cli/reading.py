@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 from tasa.cli.options import AsOf, Ids, Json, Space, UsersFile
-from tasa.cli.values import listed_users
 from tasa.config import FileFormat, Settings
 from tasa.core.errors import TasaError
+from tasa.pipeline.interface import Pipeline
 from tasa.reporting import console, terminal
+from tasa.store.home import Home
 
 if TYPE_CHECKING:
     import polars as pl
@@ -19,9 +20,7 @@ if TYPE_CHECKING:
 
 def status(settings: Settings, as_json: Json = False) -> None:
     """Show the sources, the champion, and the drift of the last runs."""
-    from tasa.pipeline.status import status
-
-    (console.as_json if as_json else terminal.status)(status(settings))
+    (console.as_json if as_json else terminal.status)(Pipeline(settings).status())
 
 
 def get(
@@ -33,7 +32,7 @@ def get(
     as_json: Json = False,
 ) -> None:
     """Look up users' vectors."""
-    _show_vectors(_client(settings, space).get(listed_users(settings, ids, users), as_of), as_json)
+    _show_vectors(_client(settings, space).get(_listed_users(settings, ids, users), as_of), as_json)
 
 
 def embed_trail(
@@ -65,7 +64,7 @@ def similar(
         raise TasaError("Give users or --activity, not both.")
     client = _client(settings, space)
     found = (
-        client.similar(listed_users(settings, ids, users), k)
+        client.similar(_listed_users(settings, ids, users), k)
         if activity is None
         else client.similar_activities(activity, k)
     )
@@ -90,16 +89,29 @@ def segments(
     if as_json:
         return console.as_json(found.summary.to_dicts())
     console.table(
-        ["Segment", "Users", "Share", "Over-represented activities"],
+        ["Segment", "Users", "Share", "Traits", "Over-represented activities"],
         (
             (
                 segment,
                 f"{users:,}",
                 f"{share:.0%}",
-                ", ".join(f"{a['activity']} ({a['lift']:.1f}×)" for a in activities),
+                "; ".join(traits),
+                ", ".join(f"{a['name']} ({a['lift']:.1f}×)" for a in activities),
             )
-            for segment, users, share, activities in found.summary.iter_rows()
+            for segment, users, share, activities, traits in found.summary.iter_rows()
         ),
+    )
+
+
+def _listed_users(settings: Settings, ids: list[str] | None, path: Path | None) -> list[str | None]:
+    from tasa.ingest.ids import user_ids
+    from tasa.ingest.lists import read_users
+    from tasa.store.sources import user_columns
+
+    if not ids and not path:
+        raise TasaError("Name some users, or give a file of them with --users.")
+    return user_ids(ids or []) + (
+        read_users(path, FileFormat(), user_columns(Home(settings))).to_list() if path else []
     )
 
 

@@ -1,5 +1,7 @@
 """Errors that are addressed to the user."""
 
+from collections.abc import Sequence
+
 
 class TasaError(Exception):
     """Something the user can put right. The message names the cause, and is shown without a traceback."""
@@ -29,6 +31,10 @@ class BadFile(TasaError):
         self.reason = reason
 
 
+class AmbiguousDates(BadFile):
+    """A file whose dates can be read day first or month first."""
+
+
 class NotFound(TasaError):
     """The user or the activity that a search should start from is not known."""
 
@@ -37,5 +43,22 @@ class DamagedModel(TasaError):
     """A model's files do not match their checksums."""
 
 
-class TrackingFailed(TasaError):
-    """MLflow did not answer, or refused. Unlike the others, this may pass by itself."""
+class TransientError(TasaError):
+    """A failure that may pass by itself, so the step is worth retrying."""
+
+
+class TrackingFailed(TransientError):
+    """MLflow did not answer, or refused."""
+
+
+class Conflict(TransientError):
+    """Another writer committed first, or erased files that were being read."""
+
+    def __init__(self) -> None:
+        super().__init__("Another run changed the tables while this one was using them. Run it again.")
+
+
+def raise_if_any(problems: Sequence[str]) -> None:
+    """For a step that finishes what it can, and then fails for what it could not."""
+    if problems:
+        raise TasaError("\n".join(problems))

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
@@ -15,3 +17,7 @@ def span(hours: float | None, suffix: str = "") -> str | None:
 
 def to_the_minute(iso: str) -> str:
     return f"{iso[:10]} {iso[11:16]} UTC"
+
+
+def listed(names: Sequence[str], most: int = 20) -> str:
+    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")

@@ -10,7 +10,8 @@ import numpy as np
 import torch
 from safetensors.torch import load_file, save
 
-from tasa.core.schema import CATEGORIES
+from tasa.core.options import Dimension
+from tasa.core.schema import STANDARD_ATTRIBUTES
 from tasa.core.trails import Array, Trails
 from tasa.embedding.metadata import ModelMetadata
 from tasa.models import model_class
@@ -34,11 +35,17 @@ class FittedModel:
 
     @cached_property
     def attributes(self) -> list[str]:
-        """The category and value columns that the vectors depend on."""
-        slots = set(self.vocabulary.categories["slot"].to_pylist()) if self.model.reads_attributes else set()
-        return [CATEGORIES[slot - 1] for slot in sorted(slots)] + ["value"] * (
-            self.model.reads_attributes and "value" in self.metadata.tie_breakers
-        )
+        """The columns that the vectors depend on. A model of format 1 lists some that its events never had."""
+        categories = self.vocabulary.columns("category")
+        filled = {categories[slot - 1] for slot in self.vocabulary.categories["slot"].unique().to_pylist()}
+        unfilled = set(STANDARD_ATTRIBUTES) - filled - set(self.metadata.tie_breakers)
+        return [
+            column for column in self.vocabulary.attributes if self.model.reads_attributes and column not in unfilled
+        ]
+
+    def dimensions(self) -> list[Dimension]:
+        """What each column of the vectors means."""
+        return self.metadata.dimensions or self.model.describe(self.vocabulary.names())
 
     def encode(self, trails: Trails) -> Array:
         """Stored blocks, with NaN rows where the model can say nothing."""

@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
+import polars as pl
 from pydantic import TypeAdapter, ValidationError
 
+from tasa.config import Settings, Source
 from tasa.core.clock import DAY, EARLIEST
 from tasa.core.errors import DamagedModel
 from tasa.core.files import read_json, sha256_of, write_json
 from tasa.core.idle import IdleCurves
-from tasa.core.options import Options
+from tasa.core.options import DEFAULT_MODEL, Dimension, Options
+from tasa.models import model_class
 
 _METADATA, _CHECKSUMS = "model.json", "checksums.json"
 
@@ -29,6 +33,26 @@ class Recipe:
     until: int
     min_events: int = 1
     stripped: dict[str, bool] = field(default_factory=dict)  # by source; empty in the models of 0.2.0 and before
+    timezones: dict[str, str] = field(default_factory=dict)  # by source
+
+    @staticmethod
+    def of(
+        settings: Settings, sources: Mapping[str, Source], until: int, champion: tuple[str, int] | None = None
+    ) -> Recipe:
+        """Unless the settings say otherwise, the model and its size stay those of the `champion`."""
+        name = settings.model.name or (champion[0] if champion else DEFAULT_MODEL)
+        size = {"dimensions": champion[1]} if champion and champion[0] == name else {}
+        return Recipe(
+            name=name,
+            options=settings.model.options({**model_class(name).defaults, **size}),
+            vocabulary_size=settings.vocabulary.size,
+            min_users=settings.vocabulary.min_users,
+            window_days=settings.training.window_days,
+            until=until,
+            min_events=settings.vocabulary.min_events,
+            stripped={name: source.strip_personal_data for name, source in sources.items()},
+            timezones={name: source.timezone for name, source in sources.items()},
+        )
 
     @property
     def since(self) -> int:
@@ -43,6 +67,7 @@ class ModelMetadata:
     history: dict[str, Any] = field(default_factory=dict)  # the losses of each epoch
     run_id: str = ""  # in MLflow
     tie_breakers: list[str] = field(default_factory=list)  # the attributes that its events had: they order ties in time
+    dimensions: list[Dimension] = field(default_factory=list)  # of the space, which an aligned model inherits
 
     def save(self, folder: Path) -> None:
         """The metadata is written last, with checksums of all that lies beside it."""
@@ -64,3 +89,9 @@ class ModelMetadata:
 def _checksums(folder: Path) -> dict[str, str]:
     files = (path for path in folder.glob("[!.]*") if path.name != _CHECKSUMS)
     return {path.name: sha256_of(path) for path in files}
+
+
+def dimensions_frame(dimensions: Sequence[Dimension]) -> pl.DataFrame:
+    rows = [(f"embedding_{place}", one.name, one.part, one.terms) for place, one in enumerate(dimensions)]
+    schema: Any = {"column": pl.String, "name": pl.String, "part": pl.String, "terms": pl.List(pl.String)}
+    return pl.DataFrame(rows, schema, orient="row")

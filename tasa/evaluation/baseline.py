@@ -16,6 +16,7 @@ from tasa.embedding.vectors import trails_at
 from tasa.ingest.ids import as_text, parse_ids
 from tasa.ingest.lists import read_whole
 from tasa.ingest.numbers import NumberReader, is_blank
+from tasa.ingest.parsing import read_settled
 from tasa.ingest.table import ROW, is_index, plain
 from tasa.store.db import Database
 from tasa.trails.vocabulary import Vocabulary
@@ -29,7 +30,7 @@ _NUMERIC_SHARE = 0.9
 def activity_counts(db: Database, users: pl.Series, times: Array) -> Array:
     """Events in all and lately, active days, and days since the first and the last event, all from before `times`."""
     counts = np.full((len(users), 4 + len(_RECENT_DAYS)), np.nan, np.float32)
-    for rows, trails in trails_at(db, Vocabulary.empty(), users, times):
+    for rows, trails in trails_at(db, Vocabulary.of(), users, times):
         now, owner, each = times[rows], trails.owner, np.arange(len(rows))
         is_new_day = (np.diff(trails.time // DAY, prepend=0) != 0) | (np.diff(owner, prepend=-1) != 0)
         counts[rows] = np.column_stack(
@@ -62,17 +63,15 @@ class Features:
         if len(repeats := rows.filter(~pl.col(user_column).is_first_distinct())):
             raise BadFile(path, f"row {repeats[ROW][0]} is a second row for its user. Features are one row per user.")
 
-        reader = NumberReader(form.decimal)
         numeric = [name for name in names if _is_numeric(rows[name])]
-        for name in numeric:
-            reader.parse(rows[name])
-        reader = NumberReader(
-            reader.settled(path, "`evaluation.decimal` in tasa.yaml") if reader.open_question else form.decimal
+        parsed = read_settled(
+            lambda _, parser: {name: [parser.numbers.parse(rows[name])] for name in numeric},
+            form,
+            path,
+            lambda name: f"`evaluation.{name}` in tasa.yaml",
         )
         columns = [
-            column
-            for name in sorted(names, key=plain)
-            for column in ([reader.parse(rows[name])] if name in numeric else _indicators(rows[name]))
+            column for name in sorted(names, key=plain) for column in parsed.get(name) or _indicators(rows[name])
         ]
         if not columns:
             raise BadFile(path, "it has no usable column beside the user's id.")

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from tasa.config import EventSettings
 from tasa.ingest.delivery import Delivery
-from tasa.ingest.mapping import NO_USER, setting
+from tasa.ingest.mapping import NO_USER
 
 _KEPT_RESULTS = 30
 _FEW = 10  # of so few, a share says nothing
@@ -30,9 +30,20 @@ def data_docs(folder: Path) -> Path:
     return folder / "gx" / "uncommitted" / "data_docs" / "local_site" / "index.html"
 
 
-def check_deliveries(deliveries: Sequence[Delivery], settings: EventSettings, folder: Path) -> None:
-    """Sets `refusal` on each delivery that fails."""
-    checks = [
+def check_deliveries(deliveries: Sequence[Delivery], settings: EventSettings, folder: Path | None) -> None:
+    """Sets `refusal` on each delivery that fails. With no folder, the same limits apply without Great Expectations."""
+    checks = _checks(settings)
+    if folder is None:
+        failures = {c.column: [i for i, d in enumerate(deliveries) if c.measure(d) > c.limit] for c in checks}
+    else:
+        failures = _validate(deliveries, checks, folder)
+    for check in checks:
+        for index in failures[check.column]:
+            deliveries[index].refusal = deliveries[index].refusal or check.explain(deliveries[index])
+
+
+def _checks(settings: EventSettings) -> list[_Check]:
+    return [
         _Check(
             "unreadable_file",
             "Each file can be read to its end, has the mapped columns, and is not ambiguous.",
@@ -55,7 +66,7 @@ def check_deliveries(deliveries: Sequence[Delivery], settings: EventSettings, fo
             lambda delivery: (
                 f"{delivery.id_conflicts:,} of its {delivery.events:,} events share their id with an event at another "
                 "time. If they are different events, name a column that is unique, or none, with "
-                f"{setting(delivery.source, 'event_id_column')}. If the times were corrected, reload the source with "
+                f"{delivery.setting('event_id_column')}. If the times were corrected, reload the source with "
                 f"`tasa ingest --replace {delivery.source}`."
             ),
         ),
@@ -65,27 +76,23 @@ def check_deliveries(deliveries: Sequence[Delivery], settings: EventSettings, fo
             0.5,
             _merged_share,
             lambda delivery: (
-                f"stripping personal data ({', '.join(delivery.stripped)}) would merge "
-                f"{delivery.shared_activities['written']:,} of its activities into "
-                f"{delivery.shared_activities['stripped']:,}. Set {setting(delivery.source, 'strip_personal_data')}: "
+                f"stripping personal data ({', '.join(delivery.findings.stripped)}) would merge "
+                f"{delivery.findings.shared_activities['written']:,} of its activities into "
+                f"{delivery.findings.shared_activities['stripped']:,}. Set {delivery.setting('strip_personal_data')}: "
                 "to false if they hold no personal data, or to true to strip them all the same."
             ),
         ),
     ]
-    failures = _validate(deliveries, checks, folder)
-    for check in checks:
-        for index in failures[check.column]:
-            deliveries[index].refusal = deliveries[index].refusal or check.explain(deliveries[index])
 
 
 def _merged_share(delivery: Delivery) -> float:
-    written, stripped = (delivery.shared_activities[name] for name in ("written", "stripped"))
+    written, stripped = (delivery.findings.shared_activities[name] for name in ("written", "stripped"))
     return 1 - stripped / written if written > _FEW else 0
 
 
 def _explain_unreadable(delivery: Delivery) -> str:
     reason, count = next(item for item in delivery.rejected.most_common() if item[0] != NO_USER)
-    advice = f", {delivery.advice[reason]}" if reason in delivery.advice else ""
+    advice = f", {delivery.findings.advice[reason]}" if reason in delivery.findings.advice else ""
     return f"{delivery.unreadable:,} of its {delivery.rows:,} rows are unreadable. {count:,}: {reason}{advice}."
 
 
@@ -100,7 +107,7 @@ def _validate(deliveries: Sequence[Delivery], checks: Sequence[_Check], folder: 
     logging.getLogger("great_expectations").setLevel(logging.ERROR)
     frame = pd.DataFrame({check.column: [float(check.measure(d)) for d in deliveries] for check in checks})
     # Data Docs render text as HTML, Markdown and templates, so a file's name is reduced to harmless characters.
-    frame["file"] = [f"{index + 1}. {d.source}: {d.path.name}" for index, d in enumerate(deliveries)]
+    frame["file"] = [f"{index + 1}. {d.source}: {Path(str(d.origin)).name}" for index, d in enumerate(deliveries)]
     frame["file"] = frame["file"].str.replace(r"[^\w .:-]", "?", regex=True)
 
     _start_afresh(folder)

@@ -1,22 +1,24 @@
-"""One file of one source: read, counted, and staged as events that wait for the checks."""
+"""One input of one source: read, counted, and staged as events that wait for the checks."""
 
 from __future__ import annotations
 
 from collections import Counter
-from dataclasses import dataclass, field
+from collections.abc import Collection
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Protocol
 
 import polars as pl
-import pyarrow.parquet as pq
+import pyarrow as pa
 
-from tasa.config import Source, changed
+from tasa.config import DateOrder, FileFormat, Source
 from tasa.core.clock import EARLIEST
-from tasa.core.errors import BadFile
-from tasa.core.schema import STAGED
-from tasa.ingest.formats.open import open_table
-from tasa.ingest.mapping import NO_USER, Mapping, expected_columns, hashed, reading, setting
-from tasa.ingest.table import ROW, is_index, plain
-from tasa.ingest.times import TimeReader
+from tasa.core.errors import AmbiguousDates, BadFile
+from tasa.core.schema import Kind
+from tasa.ingest.mapping import NO_USER, Findings, Mapping, expected_columns, hashed, optional_reading, reading
+from tasa.ingest.parsing import Parser, SettingName, read_settled
+from tasa.ingest.table import ROW, Table, is_index, plain
+from tasa.store.db import Part, spooled
 from tasa.store.forgotten import Forgotten
 from tasa.store.hashes import layout_hash
 
@@ -25,10 +27,18 @@ TAIL = {"bucket": pl.Int32, "timestamp": pl.Int64, "content_hash": pl.Int32, "ex
 """What finds the row from a file's last line again, without naming its user."""
 
 
+class Input(Protocol):
+    """A file, a frame, or anything else that can be read as a table. `str` gives its name in messages."""
+
+    def open(self, expected: Collection[str], form: FileFormat) -> Table:
+        """`expected` are the columns that tell a header from a title above it. It may be called more than once."""
+
+
 @dataclass
 class Delivery:
     source: str
-    path: Path
+    origin: Input
+    setting: SettingName
     rows: int = 0
     events: int = 0
     forgotten: int = 0  # rows of erased users
@@ -36,12 +46,13 @@ class Delivery:
     id_conflicts: int = 0  # rows whose event id was delivered before with another time
     rejected: Counter[str] = field(default_factory=Counter)  # by reason
     listed: list[tuple[int, str]] = field(default_factory=list)  # row and reason
-    advice: dict[str, str] = field(default_factory=dict)
-    stripped: Counter[str] = field(default_factory=Counter)
-    shared_activities: Counter[str] = field(default_factory=Counter)
-    times: TimeReader | None = None
-    staged: Path | None = None
+    findings: Findings = field(default_factory=Findings)
+    columns: list[str] = field(default_factory=list)
+    date_order: DateOrder | None = None  # if its dates need one
+    staged: list[Part] = field(default_factory=list)
+    stored_columns: set[str] = field(default_factory=set)  # of the staged parts
     refusal: str | None = None
+    is_ambiguous: bool = False  # refused only for want of a date order
     layout: int = 0  # a hash of its columns and of how they were read
     tail: dict[str, int] | None = None  # its last row, if that was an event
     export: int = 0  # the parts of one export share this number, and a later export has a higher one
@@ -62,55 +73,63 @@ class Delivery:
 class Stager:
     """Personal data is stripped, and erased users are left out, before anything reaches the folder."""
 
-    folder: Path
-    latest: int
+    folder: Path | None = None  # with none, the staged rows stay in memory, and are never compared with stored ones
     forgotten: Forgotten = field(default_factory=Forgotten)
     earliest: int = EARLIEST  # older events are past the retention period
     preview: bool = False  # stop after the first batch that leaves no doubt about dates or decimal marks
 
-    def stage(self, name: str, source: Source, path: Path, number: int) -> Delivery:
-        try:
-            return self._stage(Delivery(name, path), source, number)
-        except BadFile as error:
-            return Delivery(name, path, refusal=error.reason)
+    def stage(self, blank: Delivery, source: Source, number: int, kinds: dict[str, Kind]) -> Delivery:
+        """`blank` says what to read. The kinds of new attributes are added to `kinds`."""
 
-    def _stage(self, delivery: Delivery, source: Source, number: int) -> Delivery:
-        table = open_table(delivery.path, expected_columns(source), source)
-        mapping = Mapping(table, delivery.source, source, self.latest)
+        def read(form: Source, parser: Parser) -> Delivery:
+            table = blank.origin.open(expected_columns(form), form)
+            mapping = Mapping(table, form, parser, blank.setting, kinds, identifies=self.folder is not None)
+            return self._stage(Delivery(blank.source, blank.origin, blank.setting), mapping, number)
+
+        try:
+            return read_settled(read, source, blank.origin, blank.setting)
+        except BadFile as error:
+            return replace(blank, refusal=error.reason, is_ambiguous=isinstance(error, AmbiguousDates))
+
+    def _stage(self, delivery: Delivery, mapping: Mapping, number: int) -> Delivery:
+        table, source, times = mapping.table, mapping.source, mapping.parser.times
         if table.columns:  # a missing column is an error even where there are no rows
             roles = ["user_column", "time_column", *["activity_column"] * len(source.activity_column)]
             for name, role in zip(expected_columns(source), roles, strict=True):
-                table.require(name, setting(delivery.source, role))
-        staged = self.folder / f"{number}.parquet"
-        last, last_row = {"row": -1}, 0
-        with pq.ParquetWriter(staged, STAGED, compression="lz4", use_dictionary=False) as writer:
-            for batch in table.batches:
-                rows = mapping.events(batch)
-                delivery.reject(rows.filter(pl.col("reason").is_not_null()))
-                good = rows.filter(pl.col("reason").is_null())
-                erased = self.forgotten.among(good["user_id"].unique()) if self.forgotten.hashes else []
-                allowed = good.filter(~pl.col("user_id").is_in(erased))
-                events = allowed.filter(pl.col("timestamp") >= self.earliest)
-                writer.write(written := hashed(events, delivery.source, number, self.forgotten.key))
-                delivery.events += len(events)
-                delivery.forgotten += len(good) - len(allowed)
-                delivery.expired += len(allowed) - len(events)
-                if len(events):
-                    last = pl.DataFrame(written[-1:]).with_columns(pl.col("timestamp").to_physical()).row(0, named=True)
-                last_row = max(last_row, *rows[ROW].tail(1), 0)
-                if self.preview and not (mapping.times.in_doubt or mapping.numbers.in_doubt):
-                    break
+                table.require(name, delivery.setting(role))
+        last_row = 0
+        for batch in table.batches:
+            events = self._admitted(delivery, mapping.events(batch))
+            last_row = max(0, last_row, *batch[ROW].tail(1))
+            if len(events):
+                rows = hashed(events, delivery.source, self.forgotten.key)
+                rows = rows.append_column("row", events[ROW].cast(pl.Int64).to_arrow())
+                rows = rows.append_column("delivery", pa.repeat(pa.scalar(number, pa.int32()), len(rows)))
+                delivery.staged.append(spooled(rows, self.folder))
+                delivery.stored_columns.update(rows.column_names)
+                delivery.tail = pl.DataFrame(rows[-1:]).select("row", *TAIL).cast(pl.Int64).row(0, named=True)
+            if self.preview and not mapping.parser.in_doubt:
+                break
         delivery.reject(pl.DataFrame(table.malformed, {ROW: pl.Int64, "reason": pl.String}, orient="row"))
-        if mapping.numbers.settled(delivery.path, setting(delivery.source, "decimal")) != (source.decimal or "."):
-            return self._stage(Delivery(delivery.source, delivery.path), changed(source, decimal=","), number)
         delivery.rows = delivery.events + delivery.forgotten + delivery.expired + delivery.rejected.total()
-        delivery.stripped = mapping.stripped
-        if "strip_personal_data" not in source.model_fields_set:  # whoever set it has chosen
-            delivery.shared_activities = mapping.shared_activities
-        delivery.layout = layout_hash(
-            sorted(plain(name) for name in table.columns if not is_index(name)), reading(source)
-        )
-        if not table.typed and last["row"] == max([last_row, *(row for row, _ in table.malformed)]):
-            delivery.tail = {name: last[name] for name in TAIL if name != "batch"}
-        delivery.advice, delivery.times, delivery.staged = mapping.advice, mapping.times, staged
+        delivery.findings, delivery.columns = mapping.findings, [name for name in table.columns if not is_index(name)]
+        if "strip_personal_data" in source.model_fields_set:  # whoever set it has chosen
+            delivery.findings.shared_activities.clear()
+        if times.shown or times.ambiguous:
+            delivery.date_order = source.date_order or min(times.shown, default=None)
+        delivery.layout = layout_hash(sorted(map(plain, delivery.columns)), reading(source), optional_reading(source))
+        if delivery.tail and (table.typed or delivery.tail.pop("row") < max([last_row, *dict(table.malformed)])):
+            delivery.tail = None
         return delivery
+
+    def _admitted(self, delivery: Delivery, rows: pl.DataFrame) -> pl.DataFrame:
+        """The rows that may be stored. The others are counted."""
+        delivery.reject(rows.filter(pl.col("reason").is_not_null()))
+        good = rows.filter(pl.col("reason").is_null())
+        erased = self.forgotten.among(good["user_id"].unique()) if self.forgotten.hashes else []
+        allowed = good.filter(~pl.col("user_id").is_in(erased)) if erased else good
+        events = allowed.filter(pl.col("timestamp") >= self.earliest)
+        delivery.events += len(events)
+        delivery.forgotten += len(good) - len(allowed)
+        delivery.expired += len(allowed) - len(events)
+        return events

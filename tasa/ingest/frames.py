@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import sys
+from collections.abc import Collection
+from dataclasses import dataclass
 from typing import Any
 
 import polars as pl
@@ -14,6 +16,7 @@ from tasa.ingest.ids import valid_text
 from tasa.ingest.table import ROW, Table
 
 Frame = Any
+_BATCH_ROWS = 1 << 21
 
 
 def is_pandas(value: object) -> bool:
@@ -28,8 +31,10 @@ def to_polars(frame: Frame, names: list[str] | None = None) -> pl.DataFrame:
         return pl.DataFrame([_texts(key, [record.get(key) for record in frame]) for key in keys])
     if isinstance(frame, pl.DataFrame):
         return frame.select(frame[name] for name in names or frame.columns)
-    if not is_pandas(frame):
+    if not (is_pandas(frame) and frame.ndim == 2):
         raise TasaError(f"Expected a Polars or pandas DataFrame, not {type(frame).__name__}.")
+    if not names and len(set(map(str, frame.columns))) < len(frame.columns):
+        raise TasaError("Two of the frame's columns have the same name. Rename one.")
     columns = {str(name): column for name, column in frame.items()}
     chosen = {name: columns[name] for name in names or columns}
     return pl.DataFrame(
@@ -54,7 +59,25 @@ def _texts(name: str, values: Any) -> pl.Series:
     )
 
 
-def frame_table(frame: pl.DataFrame, name: str) -> Table:
+@dataclass(frozen=True)
+class FrameInput:
     """A frame that was passed in, to be read as a file would be."""
-    batch = frame.with_columns(pl.int_range(1, pl.len() + 1).alias(ROW))
-    return Table(name, frame.columns, tidied(name, iter([batch]), FileFormat()))
+
+    frame: pl.DataFrame
+    name: str = "The frame"
+
+    def open(self, expected: Collection[str] = (), form: FileFormat | None = None) -> Table:
+        rows = self.frame
+        while nested := [name for name, dtype in rows.schema.items() if dtype == pl.Struct]:
+            rows = rows.unnest(nested, separator=".")
+        numbered = rows.with_columns(pl.int_range(1, pl.len() + 1).alias(ROW))
+        batches = tidied(self.name, numbered.iter_slices(_BATCH_ROWS), form or FileFormat())
+        return Table(self.name, rows.columns, batches, typed=True)
+
+    def __str__(self) -> str:
+        return self.name
+
+
+def like(given: object, answer: pl.DataFrame) -> Frame:
+    """The answer as the kind of frame that the caller gave."""
+    return answer.to_pandas() if is_pandas(given) else answer

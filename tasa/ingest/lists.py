@@ -11,8 +11,8 @@ from tasa.config import FileFormat, changed
 from tasa.core.errors import BadFile
 from tasa.ingest.formats.open import open_table
 from tasa.ingest.ids import parse_ids
+from tasa.ingest.parsing import read_settled
 from tasa.ingest.table import ROW, Table
-from tasa.ingest.times import TimeReader
 
 
 def read_whole(path: Path, expected: Collection[str], form: FileFormat) -> tuple[Table, pl.DataFrame]:
@@ -29,11 +29,9 @@ def read_whole(path: Path, expected: Collection[str], form: FileFormat) -> tuple
 
 def read_times(column: pl.Series, origin: object, form: FileFormat, section: str = "") -> pl.Series:
     """Every value that is there must be readable. `section` is where `form` is set, for the messages."""
-    reader = TimeReader(form)
-    instants = reader.parse(column)
-    order = reader.settle_date_order(origin, form.date_order, f"`{section}date_order`")
-    if order != form.date_order:
-        instants = TimeReader(changed(form, date_order=order)).parse(column)
+    instants = read_settled(
+        lambda _, parser: parser.times.parse(column), form, origin, lambda name: f"`{section}{name}`"
+    )
     given = column.fill_nan(None) if column.dtype.is_float() else column
     if len(unreadable := column.filter(given.is_not_null() & instants.is_null())):
         example = str(unreadable[0])[:40]

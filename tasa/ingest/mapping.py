@@ -10,12 +10,16 @@ import polars as pl
 import pyarrow as pa
 
 from tasa.config import DEFAULT_SOURCE, FileFormat, Source
-from tasa.core.schema import CATEGORIES, STAGED, TIME
+from tasa.core import clock
+from tasa.core.schema import ACTIVITY_NAME, CATEGORIES, Kind, attribute_column, kind_of, schema_with
+from tasa.ingest.attributes import infer_kind
 from tasa.ingest.ids import MAX_ID_LENGTH, as_text, parse_ids
-from tasa.ingest.numbers import NumberReader, is_blank
+from tasa.ingest.numbers import is_blank
+from tasa.ingest.parsing import Parser, SettingName
 from tasa.ingest.personal_data import strip_column, stripped_kinds
 from tasa.ingest.table import ROW, Table, is_index, plain
 from tasa.ingest.times import TimeReader
+from tasa.store.delta import conform
 from tasa.store.hashes import buckets_of, content_hashes, hash_texts
 
 MAX_TEXT_LENGTH = 10_000
@@ -24,14 +28,18 @@ IN_THE_FUTURE = "time is more than a day in the future"
 _CAMPAIGN = r"(?i)[?&](?:utm_\w+|\w*clid|mc_\w+|ref|source|campaign)=[^&]*"
 _MEANING = {"user_column", "time_column", "activity_column", "category_column", "value_column", "event_id_column"}
 _MEANING |= {"order_column", "ignore_columns", "activity_prefix", "timezone", "strip_personal_data", "time_format"}
-_FLAGS = {"date_order", "time_format", "decimal", "timezone"}
+_FLAGS = {"date_order", "time_format", "decimal", "timezone", "attributes"}
 
 
-def setting(source: str, name: str) -> str:
-    """How a message tells the user where to set something."""
-    if source == DEFAULT_SOURCE and (name in _FLAGS or name.endswith("_column")):
-        return f"--{name.replace('_', '-')} (`{name}` in tasa.yaml)"
-    return f"`sources.{source}.{name}` in tasa.yaml"
+def in_settings(source: str) -> SettingName:
+    """Names a setting as a flag or a key of tasa.yaml."""
+
+    def named(name: str) -> str:
+        if source == DEFAULT_SOURCE and (name in _FLAGS or name.endswith("_column")):
+            return f"--{name.replace('_', '-')} (`{name}` in tasa.yaml)"
+        return f"`sources.{source}.{name}` in tasa.yaml"
+
+    return named
 
 
 def reading(source: Source) -> str:
@@ -41,25 +49,37 @@ def reading(source: Source) -> str:
     return hashlib.sha256(repr(spelled).encode()).hexdigest()[:16]
 
 
+def optional_reading(source: Source) -> str:
+    """The settings that only add to an event. When they change, known files are read again to fill it in."""
+    return repr((source.attributes, source.activity_name_column))
+
+
 def expected_columns(source: Source) -> list[str]:
     return [source.user_column, source.time_column, *source.activity_column]
 
 
 @dataclass
-class Mapping:
-    """Reads the batches of one file. `latest` is the last time that is not in the future."""
+class Findings:
+    """What reading an input showed, beside its events."""
 
-    table: Table
-    name: str
-    source: Source
-    latest: int
     advice: dict[str, str] = field(default_factory=dict)  # for each reason that a row was rejected for
     stripped: Counter[str] = field(default_factory=Counter)  # values that lost personal data, by its kind
+    blanked: Counter[str] = field(default_factory=Counter)  # attribute values that could not be read, by column
     shared_activities: Counter[str] = field(default_factory=Counter)  # those of several users: `written`, `stripped`
+    used: set[str] = field(default_factory=set)  # columns
 
-    def __post_init__(self) -> None:
-        self.times = TimeReader(self.source)
-        self.numbers = NumberReader(self.source.decimal)
+
+@dataclass
+class Mapping:
+    """Turns the batches of one input into events."""
+
+    table: Table
+    source: Source
+    parser: Parser
+    setting: SettingName
+    kinds: dict[str, Kind] = field(default_factory=dict)  # of the attributes so far, by plain name; it adds to them
+    identifies: bool = True  # whether to spell out `extra`, which only comparing two deliveries needs
+    findings: Findings = field(default_factory=Findings)
 
     def events(self, batch: pl.DataFrame) -> pl.DataFrame:
         """One row for each row of the batch, with a `reason` on those that are no event."""
@@ -84,17 +104,18 @@ class Mapping:
         events = batch.select(
             ROW,
             user_id=parse_ids(user, self.table.path),
-            timestamp=self.times.parse(time),
+            timestamp=self.parser.times.parse(time),
             activity=activity,
             **dict(zip(CATEGORIES, slots, strict=False)),
-            value=self.numbers.parse(values[0]) + 0.0 if values else pl.lit(None, pl.Float64),
+            value=self.parser.numbers.parse(values[0]) + 0.0 if values else pl.lit(None, pl.Float64),
             event_id=event_id,
             position=as_text(orders[0]).cast(pl.Int64, strict=False) if orders else pl.lit(None, pl.Int64),
-            extra=_joined([*self._unmapped(batch, mapped), *stripped, nothing], "\x1f"),
+            extra=_joined([*self._unmapped(batch, mapped), *stripped, nothing], "\x1f") if self.identifies else nothing,
+            **self._attributes(batch, mapped | {column.name for column in orders}),
         )
 
         if changes := [(raw, text) for raw, text in zip(fitting, texts, strict=True) if not raw.equals(text)]:
-            self.stripped += sum((stripped_kinds(*change) for change in changes), Counter())
+            self.findings.stripped += sum((stripped_kinds(*change) for change in changes), Counter())
             if parts:
                 self._count_merged(events, _joined([pl.lit(text) for text in fitting[: len(parts)]], ":"))
 
@@ -108,26 +129,61 @@ class Mapping:
             ("a field is too long", too_long, None, ""),
             ("no time", time.is_null(), None, ""),
             ("unreadable time", events["timestamp"].is_null(), time, "time_format"),
-            (IN_THE_FUTURE, events["timestamp"] > self.latest, time, "time_format"),
+            (IN_THE_FUTURE, events["timestamp"] > clock.latest_event(), time, "time_format"),
             ("no activity", events["activity"].is_null(), None, ""),
             *(("unreadable value", events["value"].is_null() & ~is_blank(c), c, "value_column") for c in values),
             *(("unreadable order", events["position"].is_null() & ~is_blank(c), c, "order_column") for c in orders),
         ]
         return events.with_columns(reason=self._first_fault(faults))
 
+    def _attributes(self, batch: pl.DataFrame, mapped: set[str]) -> dict[str, pl.Series]:
+        """By stored column. A value that cannot be read is counted and left blank, and its event stays."""
+        source, columns = self.source, {}
+        if source.attributes == "all":
+            ignored = {plain(name) for name in source.ignore_columns}
+            wanted = dict.fromkeys(n for n in self.table.columns if plain(n) not in ignored and not is_index(n))
+        else:
+            wanted = {self.table.find(name) or "": kind for name, kind in source.attributes.items()}
+        self.findings.used |= mapped
+        for name in sorted(wanted.keys() - {""} - (mapped - {n for n, kind in wanted.items() if kind == "text"})):
+            kind = wanted[name] or self.kinds.get(plain(name)) or infer_kind(batch[name])
+            if kind or (source.attributes != "all" and batch[name].count()):
+                self.kinds[plain(name)] = kind = kind or "category"
+                columns[attribute_column(name, kind)] = self._attribute(batch[name], kind)
+        if source.activity_name_column and (found := self.table.find(source.activity_name_column)):
+            self.kinds.setdefault(plain(found), "text")
+            columns[ACTIVITY_NAME] = self._attribute(batch[found], "text")
+        return columns
+
+    def _attribute(self, column: pl.Series, kind: Kind) -> pl.Series:
+        self.findings.used.add(column.name)
+        if kind == "number":
+            values = self.parser.numbers.parse(column) + 0.0
+            lost = values.is_null() & ~is_blank(column)
+        else:
+            written = as_text(column)
+            lost = (written.str.len_bytes() > MAX_TEXT_LENGTH).fill_null(False)
+            values = written = written.set(lost, None)
+            if self.source.strip_personal_data and not (values := strip_column(written)).equals(written):
+                self.findings.stripped += stripped_kinds(written, values)
+        self.findings.blanked += Counter({column.name: int(lost.sum())})
+        return values
+
     def _count_merged(self, events: pl.DataFrame, written: pl.Expr) -> None:
         """A token is one user's and a campaign names no item, so taking those away merges nothing of worth."""
         rows = events.select("user_id", "activity", written=written.str.replace_all(_CAMPAIGN, ""))
         shared = rows.filter(pl.col("user_id").n_unique().over("written") > 1).unique("written")
-        self.shared_activities.update(written=len(shared), stripped=shared["activity"].n_unique())
+        self.findings.shared_activities.update(written=len(shared), stripped=shared["activity"].n_unique())
 
     def _columns(self, batch: pl.DataFrame, role: str) -> list[pl.Series]:
         chosen = getattr(self.source, role)
         names = [chosen] if isinstance(chosen, str) else chosen or []
         if role in ("user_column", "time_column", "activity_column") or chosen != Source.model_fields[role].default:
-            return [batch[self.table.require(name, setting(self.name, role))] for name in names]
+            return [batch[self.table.require(name, self.setting(role))] for name in names]
         # A standard name stands for its role only while the column has been given no other.
         taken = {plain(name) for name in (*expected_columns(self.source), *self.source.ignore_columns)}
+        if self.source.attributes != "all":
+            taken |= {plain(name) for name, kind in self.source.attributes.items() if kind not in (None, kind_of(name))}
         return [batch[found] for name in names if plain(name) not in taken and (found := self.table.find(name))]
 
     def _unmapped(self, batch: pl.DataFrame, mapped: set[str]) -> list[pl.Expr]:
@@ -148,8 +204,8 @@ class Mapping:
             reasons = reasons.set(rows, reason)
             if column is not None:
                 example = strip_column(as_text(column.filter(rows).head(1)).str.head(60))[0]
-                advice = f"such as {example!r} in the column {column.name!r}; see {setting(self.name, cure)}"
-                self.advice.setdefault(reason, advice)
+                advice = f"such as {example!r} in the column {column.name!r}; see {self.setting(cure)}"
+                self.findings.advice.setdefault(reason, advice)
         return reasons
 
 
@@ -172,15 +228,12 @@ def _canonical(column: pl.Series) -> pl.Series:
     return text if canonical.equals(written) else text.replace(written, canonical)
 
 
-def hashed(events: pl.DataFrame, source: str, delivery: int, key: str) -> pa.Table:
+def hashed(events: pl.DataFrame, source: str, key: str) -> pa.Table:
     """Parsed events in the table's own columns. `extra` may hold personal data, so only its keyed hash is kept."""
     columns = events.with_columns(
-        source=pl.lit(source),
-        delivery=delivery,
-        row=ROW,
+        source="source" if "source" in events.columns else pl.lit(source),
         bucket=buckets_of(events["user_id"]),
         content_hash=content_hashes(events),
         extra_hash=hash_texts(key + events["extra"]) >> 33,
     )
-    table = columns.select(STAGED.names).to_arrow()
-    return table.set_column(1, "timestamp", table["timestamp"].cast(TIME)).cast(STAGED)
+    return conform(columns.to_arrow(), schema_with(events.columns))

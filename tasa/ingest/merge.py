@@ -14,20 +14,17 @@ from typing import Any
 
 import polars as pl
 import pyarrow as pa
-import pyarrow.parquet as pq
 from polars import col
 
-from tasa.core.schema import CATEGORIES, EVENTS, STAGED
+from tasa.core.schema import ACTIVITY_NAME, attributes_in, schema_with
 from tasa.core.trails import split_by_size
 from tasa.ingest.delivery import TAIL, Delivery
 from tasa.ingest.personal_data import strip_column
-from tasa.store.db import Database
+from tasa.store.db import Database, spooled
 from tasa.store.delta import conform
 from tasa.store.hashes import content_hashes, layout_hash
 
 _ROWS_AT_ONCE = 2_000_000
-_ATTRIBUTES = [*CATEGORIES, "value"]
-_OPTIONAL = [*_ATTRIBUTES, "event_id", "position"]
 _PLACE = {"file_index": pl.UInt64, "file_row_number": pl.Int64}
 _STORED = col("export") < 0
 
@@ -47,7 +44,7 @@ class Merge:
         self, db: Database, deliveries: Mapping[int, Delivery], torn: Sequence[dict[str, Any]], replacing: str | None
     ) -> None:
         self._db = db
-        self.accepted = accepted = {n: d for n, d in deliveries.items() if d.staged and d.refusal is None}
+        self.accepted = accepted = {n: d for n, d in deliveries.items() if d.refusal is None}
         self._deliveries = pl.DataFrame(
             [(number, d.export, d.layout, d.is_repeat) for number, d in accepted.items()],
             {"delivery": pl.Int32, "export": pl.Int32, "layout": pl.Int32, "is_repeat": pl.Boolean},
@@ -55,7 +52,9 @@ class Merge:
         ).with_columns(col("layout").min().over("export"))
         db.view("deliveries", self._deliveries.to_arrow())
         db.view("torn", pl.DataFrame(torn, TAIL).unique().cast({"timestamp": pl.Datetime("us", "UTC")}).to_arrow())
-        db.view_files("staged", [d.staged for d in accepted.values() if d.staged], STAGED)
+        self.schema = schema_with({*db.columns("events"), *(c for d in accepted.values() for c in d.stored_columns)})
+        staged = pa.schema([*self.schema, ("delivery", pa.int32()), ("row", pa.int64())])
+        db.view_parts("staged", [part for delivery in accepted.values() for part in delivery.staged], staged)
         span = db.row("staged_span")
         compare_moments = span.pop("several_exports") or db.row("any_events")["found"]
         db.view_query("candidates", **span, replacing=replacing, torn=[-1, *(row["batch"] for row in torn)])
@@ -65,13 +64,12 @@ class Merge:
         for row in db.table("id_conflicts").to_pylist():
             accepted[row["delivery"]].id_conflicts = row["conflicts"]
 
-    def run(self, folder: Path, batch: int) -> tuple[pa.RecordBatchReader, Outcome]:
+    def run(self, folder: Path | None, batch: int) -> tuple[pa.RecordBatchReader, Outcome]:
         """The rows to write, in order, and what they do to the stored ones."""
         outcome = Outcome()
-        with pq.ParquetWriter(merged := folder / "merged.parquet", EVENTS) as writer:
-            for rows in self._rows_in_doubt(batch):
-                writer.write(conform(_resolve(_pair_layouts(_group(rows)), outcome).to_arrow(), EVENTS))
-        self._db.view_files("merged", [merged], EVENTS)
+        merged = (_resolve(_pair_layouts(_group(rows)), outcome) for rows in self._rows_in_doubt(batch))
+        parts = [spooled(conform(rows.to_arrow(), self.schema), folder) for rows in merged]
+        self._db.view_parts("merged", parts, self.schema)
         return self._db.stream("new_events", batch=batch), outcome
 
     def _rows_in_doubt(self, batch: int) -> Iterator[pl.DataFrame]:
@@ -123,7 +121,7 @@ def _pair_layouts(rows: pl.DataFrame) -> pl.DataFrame:
 
 def _pairs(new: pl.DataFrame, old: pl.DataFrame) -> pl.DataFrame:
     """Equal in the attributes that both sides have, and in text from which any rule for personal data took the same."""
-    shared = ["activity", *(name for name in _ATTRIBUTES if new[name].count() and old[name].count())]
+    shared = ["activity", *(name for name in attributes_in(new.columns) if new[name].count() and old[name].count())]
 
     def keyed(rows: pl.DataFrame) -> pl.DataFrame:
         bare = (strip_column(rows[name], strict=True) if rows[name].dtype == pl.String else name for name in shared)
@@ -152,27 +150,30 @@ def _resolve(rows: pl.DataFrame, outcome: Outcome) -> pl.DataFrame:
     """One row for each event that is new or changed. Adds to `outcome`."""
     alone = _STORED.all().over("event")
     torn = rows.filter(alone & col("torn"))
-    rows = rows.filter(~alone)
-    events = rows.unique("event", keep="first", maintain_order=True)
+    described = attributes_in(rows.columns) + [ACTIVITY_NAME] * (ACTIVITY_NAME in rows.columns)
+    version = pl.struct("timestamp", "activity", *described).hash()
+    rows = rows.filter(~alone).with_columns(version=version)
+    events = _completed(rows.unique("event", keep="first"), rows, [*described, "event_id", "position"])
+    events = events.with_columns(content_hash=content_hashes(events), version=version)
 
-    # What the winner's file has no column for is kept from the other versions.
-    others = rows.join(events.select("event", "layout"), ["event", "layout"], "anti", maintain_order="left")
-    others = others.filter(~col("torn")).group_by("event").agg(col(_OPTIONAL).drop_nulls().first().name.prefix("old_"))
-    events = events.join(others, "event", "left")
-    filled = pl.any_horizontal(col(name).is_null() & col(f"old_{name}").is_not_null() for name in _OPTIONAL)
-    events = events.with_columns(
-        *(col(name).fill_null(col(f"old_{name}")) for name in _OPTIONAL),
-        layout=pl.when(~filled & (col("layout") >= 0)).then("layout"),
-    )
-    events = events.with_columns(content_hash=content_hashes(events))
-
-    stored = rows.filter(_STORED).join(events.select("event", "timestamp", "content_hash", "event_id"), "event")
-    is_corrected = col("content_hash") != col("content_hash_right")
+    stored = rows.filter(_STORED).join(events.select("event", "timestamp", "version", "event_id"), "event")
+    is_corrected = col("version") != col("version_right")
     outdated = stored.filter((is_corrected | col("event_id").ne_missing(col("event_id_right"))).any().over("event"))
     fresh = rows.join(stored, "event", "anti").filter(col("id").is_not_null())
     outcome.outdated = pl.concat([outcome.outdated, outdated.select(*_PLACE), torn.select(*_PLACE)])
     outcome.corrected += outdated.filter(is_corrected)["event"].n_unique()
-    outcome.corrected += fresh.select("id", "content_hash").n_unique() - fresh["id"].n_unique()
+    outcome.corrected += fresh.select("id", "version").n_unique() - fresh["id"].n_unique()
     outcome.taken_back += len(torn)
     outcome.moved |= len(torn) > 0 or (outdated["timestamp"] != outdated["timestamp_right"]).any()
     return events.join(stored.join(outdated, "event", "anti"), "event", "anti")
+
+
+def _completed(winners: pl.DataFrame, rows: pl.DataFrame, optional: list[str]) -> pl.DataFrame:
+    """What a winning row lacks is taken from the event's rows of other layouts. Its layout is then unknown."""
+    others = rows.join(winners.select("event", "layout"), ["event", "layout"], "anti", maintain_order="left")
+    others = others.filter(~col("torn")).group_by("event").agg(col(optional).drop_nulls().first().name.prefix("old "))
+    is_filled = pl.any_horizontal(col(name).is_null() & col(f"old {name}").is_not_null() for name in optional)
+    return winners.join(others, "event", "left").with_columns(
+        *(col(name).fill_null(col(f"old {name}")) for name in optional),
+        layout=pl.when(~is_filled & (col("layout") >= 0)).then("layout"),
+    )

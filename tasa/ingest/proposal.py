@@ -9,6 +9,7 @@ import polars as pl
 
 from tasa.config import Source
 from tasa.core.errors import BadFile
+from tasa.ingest.attributes import infer_kind, is_worth_proposing
 from tasa.ingest.formats.open import open_table
 from tasa.ingest.ids import as_text
 from tasa.ingest.numbers import NumberReader
@@ -23,6 +24,7 @@ _NAMES = {
     "time_column": ["timestamp", "eventtime", "datetime", "time", "ts", "createdat", "occurredat", "date"],
     "kind": ["activity", "event", "eventname", "eventtype", "action", "activitytype", "behavior", "type"],
     "item": [what + end for what in _WHAT for end in ("id", "code", "", "name")],
+    "activity_name_column": [what + end for what in ("item", "product", "activity") for end in ("name", "title")],
     "category_column": ["category", "categoryid", "categorycode", "productcategory", "department", "genre", "brand"],
     "value_column": ["value", "amount", "revenue", "salesvalue", "total", "price", "unitprice"],
 }
@@ -61,6 +63,12 @@ def propose_mapping(path: Path, given: Source) -> dict[str, Any]:
         repeating = [name for name in free.values() if 1 < as_text(rows[name]).n_unique() <= max(2, len(rows) / 2)]
         parts = named("kind")[:1] + named("item")[:1] * ("activity" not in free)
         mapping["activity_column"] = parts or repeating[:1] or list(free.values())[:1]
+    for name in mapping["activity_column"]:
+        free.pop(plain(name), None)
+    pick("activity_name_column", named("activity_name_column"))
+    free.pop("eventid", None)
+    if "attributes" not in mapping and (worthy := [name for name in free.values() if is_worth_proposing(rows[name])]):
+        mapping["attributes"] = {name: infer_kind(rows[name]) for name in worthy}
     for role in ("user_column", "time_column", "activity_column"):
         if not mapping.get(role):
             table.require(role.removesuffix("_column"), f"--{role.replace('_', '-')}")

@@ -42,12 +42,16 @@ class Table:
     def require(self, name: str, setting: str) -> str:
         if (column := self.find(name)) is not None:
             return column
-        # A first row of data must not reach the logs under the name of a header.
-        if any(re.search(r"@|^\W*\d|\d{4}|[\x00-\x08]", column) for column in self.columns):
-            found = "The file seems to have no header; if so, name its columns with the setting `columns`"
-        else:
-            found = "Its columns are " + ", ".join(repr(column[:40]) for column in self.columns[:30])
-        raise BadFile(self.path, f"there is no column {name!r}. {found}. Name the right one with {setting}.")
+        raise BadFile(self.path, no_such_column(name, self.columns, setting, has_header=self.typed))
+
+
+def no_such_column(name: str, columns: Sequence[str], setting: str, *, has_header: bool = False) -> str:
+    # A first row of data must not reach the logs under the name of a header.
+    if not has_header and any(re.search(r"@|^\W*\d|\d{4}|[\x00-\x08]", column) for column in columns):
+        found = "The file seems to have no header; if so, name its columns with the setting `columns`"
+    else:
+        found = "Its columns are " + ", ".join(repr(column[:40]) for column in columns[:30])
+    return f"there is no column {name!r}. {found}. Name the right one with {setting}."
 
 
 def find_header(rows: Sequence[Sequence[str]], expected: Collection[str]) -> tuple[int, int]:

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from tasa.config import DateOrder, FileFormat
 from tasa.core.clock import DAY, SECOND
-from tasa.core.errors import BadFile, TasaError
+from tasa.core.errors import AmbiguousDates, BadFile, TasaError
 from tasa.ingest.ids import as_text, valid_text
 from tasa.ingest.spelled_times import take_apart
 
@@ -125,7 +125,8 @@ class TimeReader:
             return known or min(self.shown)
         else:
             problem = f"{self.ambiguous!r} may be day first or month first, and no other date settles it"
-        raise BadFile(origin, f"{where}, {problem}. One order holds for all: set it to dmy or mdy with {setting}.")
+        fault = BadFile if self.shown else AmbiguousDates
+        raise fault(origin, f"{where}, {problem}. One order holds for all: set it to dmy or mdy with {setting}.")
 
 
 def parse_instant(value: str | date, what: str, timezone: str = "UTC") -> int:

@@ -1,1 +1,1 @@
-"""One function per step: all that the DAGs and the command line call."""
+"""One function for each step, and `Pipeline`, through which the command line, the DAGs and the plugin call them."""

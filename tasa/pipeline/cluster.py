@@ -1,4 +1,4 @@
-"""Running in this process. A Ray cluster has the same two methods, and calls the same functions."""
+"""Where shards are mapped and models are trained: in this process, unless Ray is set."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from tasa.config import Settings
 from tasa.core.errors import TasaError
 from tasa.store.db import Database
+from tasa.trails.corpus import map_here
 
 if TYPE_CHECKING:
     from tasa.models.base import Model
@@ -20,21 +21,18 @@ T = TypeVar("T")
 
 class Cluster:
     def map(self, work: Callable[..., T], db: Database, shards: Sequence[range], *arguments: Any) -> Iterator[T]:
-        """`work(db, shard, *arguments)` for each shard, in order. It may be run again, and so must not mind."""
-        return (work(db, shard, *arguments) for shard in shards)
+        """`work(db, shard, *arguments)` for each shard, in order. `work` must be idempotent: Ray retries it."""
+        return map_here(work, db, shards, *arguments)
 
     def fit(self, job: Job, on_step: Callable[[History], None]) -> tuple[Model, History]:
         return job.run(on_step)
-
-
-LOCAL = Cluster()
 
 
 @contextmanager
 def open_cluster(settings: Settings, scratch: Path) -> Iterator[Cluster]:
     """The workers must see the home, and so `scratch`, at the same path as this process does."""
     if settings.ray.address is None:
-        yield LOCAL
+        yield Cluster()
         return
     try:
         from tasa.pipeline.on_ray import connect

@@ -20,42 +20,38 @@ from tasa.evaluation.problems import Problems, gather_problems
 from tasa.evaluation.reconstruction import reconstructs
 from tasa.models import model_class
 from tasa.pipeline.cut_off import cut_off, expire
-from tasa.pipeline.train import recipe_for
 from tasa.registry.tracking import Tracker, best_effort
-from tasa.reporting.comparison_charts import draw
+from tasa.reporting.charts import draw_comparison
 from tasa.store.db import Database
 from tasa.store.embeddings import Embeddings
-from tasa.store.events import Events
+from tasa.store.events import Events, querying_events
 from tasa.store.home import Home
-from tasa.store.retry import retry_on_conflict
+from tasa.store.sources import sources_in_use
 from tasa.training.fitting import fit_model, training_data
 
 _PAPERS_MODEL = "tasa"
 
 
-@retry_on_conflict
-def compare(settings: Settings) -> Comparison:
+def compare(home: Home) -> Comparison:
     """Without tasks, only reconstruction is measured. Tasks and models that fail are reported, not raised."""
-    home = Home(settings.home)
-    expire(settings)
-    events = Events(home)
+    expire(home)
+    settings, events = home.settings, Events(home)
     as_of = cut_off(None, events, Embeddings(home).publication)
-    with home.scratch() as scratch, Database(scratch) as db:
-        events.attach(db)
+    with querying_events(home) as (db, scratch):
         found, folds = Problems("", has_features=False), {}
         if settings.evaluation.has_tasks:
             found = gather_problems(db, settings.evaluation, as_of, events.end)
             folds = _keep_those_with_folds(found)
         until = as_of if found.first_test_time is None else min(as_of, found.first_test_time)
         moments = Moments(found.problems) if found.problems else None
-        comparison, inputs = _embed(db, settings, until, moments, scratch)
+        comparison, inputs = _embed(home, db, until, moments, scratch)
         comparison.refused.extend(found.refused)
         if moments and inputs:
             _score(comparison, settings, found, folds, moments, inputs)
         comparison.notes.extend(_notes(comparison, found, cut_short=until < as_of))
         files = _report(comparison, home, scratch)
         with best_effort("The comparison"):
-            runs.record(Tracker(settings), comparison, files)
+            runs.record(Tracker(home), comparison, files)
     return comparison
 
 
@@ -72,27 +68,30 @@ def _keep_those_with_folds(found: Problems) -> dict[str, list[Fold]]:
     return folds
 
 
-def _recipe(settings: Settings, name: str, until: int, dimensions: int | None = None) -> Recipe:
-    return recipe_for(changed(settings, model={"name": name, "dimensions": dimensions}), until)
+def _recipe(home: Home, name: str, until: int, dimensions: int | None = None) -> Recipe:
+    return Recipe.of(
+        changed(home.settings, model={"name": name, "dimensions": dimensions}), sources_in_use(home), until
+    )
 
 
 def _embed(
-    db: Database, settings: Settings, until: int, moments: Moments | None, scratch: Path
+    home: Home, db: Database, until: int, moments: Moments | None, scratch: Path
 ) -> tuple[Comparison, Inputs | None]:
     """One model is in memory at a time: only its scores and the vectors of the labelled rows are kept."""
+    settings = home.settings
     names = [name for name in dict.fromkeys(settings.comparison.models) if moments or reconstructs(model_class(name))]
     if not names:
         raise TasaError(
             f"There is nothing to measure: {', '.join(settings.comparison.models)} can only be compared on labels. "
             "Give --labels, or set `evaluation.tasks` in tasa.yaml."
         )
-    of_sets = _recipe(settings, scarce.MODEL, until)
+    of_sets = _recipe(home, scarce.MODEL, until)
     data, test = set_test_trails_aside(training_data(db, of_sets, scratch))  # the trails are the same for any model
     inputs = moments.inputs(db, data.vocabulary, of_sets.options.max_events) if moments else None
     comparison = Comparison(clock.iso(until), len(data.vocabulary.activities), [])
     for name in names:
         try:
-            fitted, compared = fit_compared(_recipe(settings, name, until), data, test)
+            fitted, compared = fit_compared(_recipe(home, name, until), data, test)
         except TasaError as error:
             comparison.refused.append(str(error))
             continue
@@ -104,7 +103,7 @@ def _embed(
     if moments and inputs and scarce.MODEL in inputs.vectors:
         for size in sorted(set(settings.comparison.sizes)):
             log.info("For the scarce-label experiment, %d dimensions", size)
-            fitted = fit_model(_recipe(settings, scarce.MODEL, until, size), data)
+            fitted = fit_model(_recipe(home, scarce.MODEL, until, size), data)
             inputs.cbow_by_size[size] = moments.vectors(db, fitted)
     return comparison, inputs
 
@@ -152,7 +151,7 @@ def _notes(comparison: Comparison, found: Problems, *, cut_short: bool) -> list[
 def _report(comparison: Comparison, home: Home, scratch: Path) -> list[Path]:
     """The files are made in the scratch folder, where no other run can change them, and replace the last run's."""
     folder = home.reports / "comparison"
-    files = [*draw(comparison, scratch), scratch / "comparison.json"]
+    files = [*draw_comparison(comparison, scratch), scratch / "comparison.json"]
     comparison.files.extend(str(folder / file.name) for file in files)
     write_json(files[-1], asdict(replace(comparison, files=[file.name for file in files])))
     with home.lock("comparison"):

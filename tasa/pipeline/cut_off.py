@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from tasa.config import Settings
 from tasa.core import clock
 from tasa.core.clock import DAY, EARLIEST
 from tasa.core.errors import NothingStored, TasaError
@@ -31,14 +30,13 @@ def cut_off(as_of: int | None, events: Events, published: Publication | None) ->
     return max(body.end + 1, published.as_of) if is_near or published.as_of == published.chosen_as_of else body.end + 1
 
 
-def expire(settings: Settings, *, confirmed: bool = False) -> int:
+def expire(home: Home, *, confirmed: bool = False) -> int:
     """Returns how many events were dropped. Most of the store goes only if that is `confirmed`."""
-    if settings.events.retention_days is None:
+    if home.settings.events.retention_days is None:
         return 0
-    home = Home(settings.home)
     with home.lock():
         events = Events(home)
-        horizon = _horizon(settings, events)
+        horizon = _horizon(home, events)
         rows = events.older_than(horizon)
         count = sum(map(len, rows.values()))
         if count > events.rows / 2 and not confirmed:
@@ -52,11 +50,11 @@ def expire(settings: Settings, *, confirmed: bool = False) -> int:
     return count
 
 
-def earliest_kept(settings: Settings, events: Events) -> int:
+def earliest_kept(home: Home, events: Events) -> int:
     """Ingest leaves out what has expired, for as long as the setting would expire it again."""
-    return min(events.state.expired_before, _horizon(settings, events))
+    return min(events.state.expired_before, _horizon(home, events))
 
 
-def _horizon(settings: Settings, events: Events) -> int:
-    days, body = settings.events.retention_days, events.state.body
+def _horizon(home: Home, events: Events) -> int:
+    days, body = home.settings.events.retention_days, events.state.body
     return EARLIEST if days is None or body is None else body.end - int(days * DAY)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +10,7 @@ import numpy as np
 
 from tasa.config import Settings
 from tasa.core import clock
-from tasa.core.errors import TasaError
+from tasa.core.clock import DAY
 from tasa.core.files import write_json
 from tasa.core.progress import log, track
 from tasa.core.wording import to_the_minute
@@ -20,43 +20,26 @@ from tasa.evaluation.lift import measure_lift
 from tasa.evaluation.problems import Problem, Problems, gather_problems
 from tasa.pipeline.cluster import open_cluster
 from tasa.registry.records import record_evaluation
-from tasa.registry.versions import load_model
 from tasa.reporting.report import write_report
+from tasa.reporting.summaries import EvaluationSummary
+from tasa.serving.published import PublishedRun
+from tasa.serving.segments import find_segments
 from tasa.store.db import Database
-from tasa.store.embeddings import Embeddings
-from tasa.store.events import Events
+from tasa.store.events import Events, querying_events
 from tasa.store.home import Home
-from tasa.store.retry import retry_on_conflict
 from tasa.training.fitting import fit_model, training_data
 
-
-@dataclass(frozen=True)
-class EvaluationSummary:
-    model_version: int
-    model: str
-    as_of: str
-    baseline: str
-    tasks: list[dict[str, Any]]
-    notes: list[str]
-    refused: list[str]
-    report: str  # the path of the HTML page
-
-    def raise_if_refused(self) -> None:
-        if self.refused:
-            raise TasaError("\n".join(self.refused))
+_SEGMENTS = 6
 
 
-@retry_on_conflict
-def evaluate(settings: Settings) -> EvaluationSummary:
+def evaluate(home: Home) -> EvaluationSummary:
     """Tasks that cannot be scored are reported, not raised."""
-    home = Home(settings.home)
-    published = Embeddings(home).published
-    events = Events(home)
-    with home.scratch() as scratch, Database(scratch) as db:
-        events.attach(db)
-        found = gather_problems(db, settings.evaluation, published.as_of, events.end)
-        champion = load_model(settings, published.model_version)
-        blind = _blind_to_the_labels(settings, db, champion, found.first_test_time, scratch)
+    run = PublishedRun(home)
+    published, champion = run.published, run.fitted
+    with querying_events(home) as (db, scratch):
+        found = gather_problems(db, home.settings.evaluation, published.as_of, Events(home).end)
+        blind = _blind_to_the_labels(home.settings, db, champion, found.first_test_time, scratch)
+        coverage = _coverage(db, champion, published.as_of)
         tasks = [
             _score(db, champion if problem.task.times is None else blind, problem)
             for problem in track(found.problems, "Evaluating", len(found.problems))
@@ -71,10 +54,10 @@ def evaluate(settings: Settings) -> EvaluationSummary:
         found.refused,
         str(report := home.evaluations / f"{published.model_version}.html"),
     )
-    write_report(settings, champion, asdict(summary), report)
+    write_report(asdict(summary), champion, find_segments(run, _SEGMENTS), coverage, report)
     write_json(report.with_suffix(".json"), asdict(summary))
     write_json(home.reports / "evaluation.json", asdict(summary))
-    record_evaluation(settings, summary, champion.metadata.run_id)
+    record_evaluation(home, asdict(summary))
     return summary
 
 
@@ -87,7 +70,7 @@ def _blind_to_the_labels(
     log.info("Fitting the champion's settings again on the events before %s", clock.iso(first_test_time))
     recipe = replace(champion.metadata.recipe, until=first_test_time)
     with open_cluster(settings, scratch) as cluster:
-        return fit_model(recipe, training_data(db, recipe, scratch, cluster))
+        return fit_model(recipe, training_data(db, recipe, scratch, cluster.map), run=cluster.fit)
 
 
 def _score(db: Database, fitted: FittedModel, problem: Problem) -> dict[str, Any]:
@@ -102,6 +85,17 @@ def _score(db: Database, fitted: FittedModel, problem: Problem) -> dict[str, Any
         "split": problem.split.description,
         **asdict(measure_lift(problem.baseline, vectors, task.labels, problem.split)),
     }
+
+
+def _coverage(db: Database, champion: FittedModel, until: int) -> dict[str, Any]:
+    """The share of the events that the vocabulary knows, in all and in the last week, and what is trending."""
+    champion.vocabulary.attach(db)
+    shares = []
+    for since in (clock.EARLIEST, until - 7 * DAY):
+        db.view_query("unseen_events", last_batch=2**62, last_as_of=since, until=until)
+        period = db.row("unknown_activities", min_users=champion.metadata.recipe.min_users)
+        shares.append(1 - period["unknown_events"] / period["new_events"] if period["new_events"] else None)
+    return {"activities": len(champion.vocabulary.activities), "known": shares, "trending": period["trending"]}
 
 
 def _notes(found: Problems, *, refitted: bool) -> list[str]:

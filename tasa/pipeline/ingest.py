@@ -4,13 +4,12 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import polars as pl
 
-from tasa.config import DEFAULT_SOURCE, Settings, Source, validated
+from tasa.config import DEFAULT_SOURCE, Settings, validated
 from tasa.core import clock
 from tasa.core.errors import TasaError
 from tasa.core.progress import progress
@@ -18,120 +17,99 @@ from tasa.core.wording import counted
 from tasa.ingest.checks import check_deliveries, data_docs
 from tasa.ingest.delivery import Delivery, Stager
 from tasa.ingest.discovery import find_files
+from tasa.ingest.files import FileReader
+from tasa.ingest.frames import FrameInput
+from tasa.ingest.mapping import in_settings
 from tasa.ingest.merge import Merge, Outcome
+from tasa.ingest.parsing import as_argument
 from tasa.ingest.sources import SourceReader
 from tasa.pipeline.cut_off import earliest_kept
+from tasa.reporting.summaries import IngestSummary
 from tasa.serving.output import write_frames
 from tasa.store.db import Database
+from tasa.store.delta import retry_on_conflict
 from tasa.store.events import Events
 from tasa.store.forgotten import Forgotten
 from tasa.store.home import Home
-from tasa.store.retry import retry_on_conflict
 from tasa.store.sources import SourceMemory
 
 _KEPT_REPORTS = 30
-_NAMED_FILES = 20
-
-
-@dataclass(frozen=True)
-class IngestSummary:
-    files: int
-    rows: int
-    stored: int
-    already_held: int
-    corrected: int
-    forgotten: int
-    expired: int
-    rejected: dict[str, int]  # rows, by reason
-    events: int  # in the table now
-    users: int
-    events_version: int
-    taken_back: int = 0  # stored rows that turned out to be the cut-off end of a file
-    stragglers: int = 0  # in the table now: events that lie beyond the body of the log
-    stripped: dict[str, int] = field(default_factory=dict)  # values that lost personal data, by its kind
-    empty: list[str] = field(default_factory=list)  # files that brought no events
-    refused: list[str] = field(default_factory=list)  # one message for each file
-    rejected_rows_file: str | None = None
-    data_docs: str | None = None
-
-    def raise_if_refused(self) -> None:
-        raise_if_refused(self.refused)
-
-
-def raise_if_refused(refused: Sequence[str]) -> None:
-    if refused:
-        raise TasaError(describe_refused(refused))
-
-
-def describe_refused(refused: Sequence[str]) -> str:
-    count = f"{len(refused)} files were" if len(refused) > 1 else "1 file was"
-    more = [f"… and {len(refused) - _NAMED_FILES} more"] if len(refused) > _NAMED_FILES else []
-    return "\n".join([f"{count} refused and not stored:", *refused[:_NAMED_FILES], *more])
 
 
 @retry_on_conflict
 def ingest(
-    settings: Settings,
-    files: Sequence[str] = (),
+    home: Home,
+    given: Sequence[str] | pl.DataFrame = (),
+    name: str | None = None,
     flags: Mapping[str, Any] | None = None,
-    replace: str | None = None,
+    *,
+    replace: bool = False,
 ) -> IngestSummary:
-    """Store the new events of `files`, or of every source in the settings, in one commit.
+    """Store the new events of the `given` files or frame, or else of the sources in the settings, in one commit.
 
-    `flags` are source settings for the files, and are remembered. Refused files are reported, not raised.
+    `name` is their source, and `flags` are settings for it, which are remembered. With `replace`, they take the place
+    of all that it held. Refused files are reported, not raised.
     """
-    home = Home(settings.home)
     with home.lock(), home.scratch() as scratch, Database(scratch) as db:
-        home.place_tables(settings.tables)
-        events = Events(home)
-        earliest = earliest_kept(settings, events)
-        readers = _readers(settings, home, events, files, flags or {}, replace)
-        stager = Stager(scratch, clock.latest_event(), Forgotten.load(home), earliest)
+        home.place_tables()
+        before = Events(home)
+        readers = _readers(home, before, given, name, flags or {}, replace)
+        replacing = readers[0].name if replace else None
+        stager = Stager(scratch, Forgotten.load(home), earliest_kept(home, before))
         read: dict[int, Delivery] = {}
         for reader in readers:
-            reader.removals = [events.state.erasures, events.state.rewrites, earliest]
             reader.stage(stager, max(read, default=-1) + 1)
             read |= reader.read
 
-        outcome, before = Outcome(), events
+        outcome = Outcome()
         if read:
-            events.attach(db)
-            merge = _checked(settings, home, db, readers, read, replace)
-            outcome = _commit(home, scratch, merge, events, readers, replace)
+            before.attach(db)
+            outcome = _commit(home, scratch, _checked(home, db, readers, read, replacing), before, readers, replacing)
 
         events = Events(home)
         events.attach(db)
-        replaced = before.state.sources[replace].events if replace in before.state.sources else 0
+        replaced = before.state.sources[replacing].events if replacing in before.state.sources else 0
         stored = events.rows - before.rows + replaced + outcome.taken_back
         return _summarise(home, readers, stored, outcome, events, db.row("count_users")["users"])
 
 
 def _readers(
-    settings: Settings, home: Home, events: Events, files: Sequence[str], flags: Mapping[str, Any], replace: str | None
+    home: Home,
+    events: Events,
+    given: Sequence[str] | pl.DataFrame,
+    name: str | None,
+    flags: Mapping[str, Any],
+    replace: bool,
 ) -> list[SourceReader]:
-    if replace and replace not in {*settings.sources, *events.state.sources, DEFAULT_SOURCE}:
-        raise TasaError(f"There is no source {replace!r} to replace.")
-    names = [replace or DEFAULT_SOURCE] if files or replace else list(settings.sources)
+    is_given = isinstance(given, pl.DataFrame) or bool(given)
+    if (
+        name
+        and (replace or not is_given)
+        and name not in {*home.settings.sources, *events.state.sources, DEFAULT_SOURCE}
+    ):
+        raise TasaError(f"There is no source {name!r}{' to replace' * replace}.")
+    names = [name or DEFAULT_SOURCE] if is_given or name or replace else list(home.settings.sources)
+    validated(Settings, {"sources": {one: {} for one in names}}, "Bad source name")
     if flags and len(names) > 1:
         raise TasaError("Column options apply to files on the command line. Set each source's in tasa.yaml.")
     if not names:
         raise TasaError("There is nothing to ingest. Name some files, or list sources in tasa.yaml (see `tasa init`).")
-    readers = []
-    for name in names:
-        memory = SourceMemory.load(home, name, events.state, afresh=name == replace)
-        configured = settings.sources[name].model_dump(exclude_unset=True) if name in settings.sources else {}
-        source = validated(Source, {**memory.settings, **configured, **flags}, "Bad option")
+    readers: list[SourceReader] = []
+    for one in names:
+        memory = SourceMemory.load(home, one, events.state, afresh=replace)
+        source = memory.source(home, one, flags)
         memory.settings |= flags
-        paths = find_files(files or source.paths, home.root, patterns_may_be_empty=not files)
-        if not paths and (files or replace):
-            raise TasaError(f"No event files were found in {', '.join(files or source.paths) or 'the command'}.")
-        readers.append(SourceReader(name, source, memory, paths))
-        readers[-1].check_date_order()
+        if isinstance(given, pl.DataFrame):
+            readers.append(SourceReader(one, source, memory, as_argument, [FrameInput(given)]))
+            continue
+        paths = find_files(given or source.paths, home.root, patterns_may_be_empty=not given)
+        if not paths and (given or replace):
+            raise TasaError(f"No event files were found in {', '.join(given or source.paths) or 'the command'}.")
+        readers.append(FileReader(one, source, memory, in_settings(one), paths=paths, state=events.state))
     return readers
 
 
 def _checked(
-    settings: Settings,
     home: Home,
     db: Database,
     readers: list[SourceReader],
@@ -145,7 +123,7 @@ def _checked(
 
     with progress("Checking"):
         everything = merge()
-        check_deliveries(list(read.values()), settings.events, home.checks)
+        check_deliveries(list(read.values()), home.settings.events, home.checks)
     if replace:
         _require_whole(replace, list(read.values()))
     return merge() if any(delivery.refusal for delivery in everything.accepted.values()) else everything
@@ -153,7 +131,7 @@ def _checked(
 
 def _require_whole(source: str, deliveries: list[Delivery]) -> None:
     """A reload that lacks files would lose events, so it changes nothing."""
-    problems = [f"{d.path}: {d.refusal}" for d in deliveries if d.refusal]
+    problems = [f"{d.origin}: {d.refusal}" for d in deliveries if d.refusal]
     if problems or not any(delivery.events for delivery in deliveries):
         raise TasaError("\n".join([f"The source {source} was left as it was:", *(problems or ["no events found"])]))
 
@@ -162,17 +140,16 @@ def _commit(
     home: Home, scratch: Path, merge: Merge, events: Events, readers: list[SourceReader], replace: str | None
 ) -> Outcome:
     """The reading is remembered before the commit and the files after it, so a crash between them loses nothing."""
-    readers = [reader for reader in readers if any(delivery.refusal is None for delivery in reader.read.values())]
+    readers = [reader for reader in readers if reader.accepted]
     batch = events.state.batch + 1
     for reader in readers:
-        reader.note_reading(batch)
+        reader.before_commit(batch)
         reader.memory.save(home, reader.name, events.state)
     with progress("Storing"):
         rows, outcome = merge.run(scratch, batch)
         events.append(rows, replacing=replace, outdated=events.locate(outcome.outdated), moved=outcome.moved)
     for reader in readers:
-        reader.removals[1] = Events(home).state.rewrites
-        reader.note_files()
+        reader.after_commit(Events(home).state)
         reader.memory.save(home, reader.name, events.state)
     return outcome
 
@@ -197,14 +174,19 @@ def _summarise(
         expired=sum(delivery.expired for delivery in accepted),
         taken_back=outcome.taken_back,
         stragglers=events.state.body.stragglers if events.state.body else events.rows,
-        stripped=dict(sum((delivery.stripped for delivery in new), Counter()).most_common()),
-        empty=[str(delivery.path) for delivery in accepted if not delivery.events],
+        stripped=dict(sum((delivery.findings.stripped for delivery in new), Counter()).most_common()),
+        blanked=dict(sum((delivery.findings.blanked for delivery in new), Counter()).most_common()),
+        unused_columns=sorted({name for d in new if d.rows for name in d.columns if name not in d.findings.used}),
+        absent_columns=sorted(
+            {name for r in readers for d in r.accepted if not d.is_repeat for name in r.absent_columns(d)}
+        ),
+        empty=[str(delivery.origin) for delivery in accepted if not delivery.events],
         forgotten=sum(delivery.forgotten for delivery in accepted),
         rejected=dict(sum((delivery.rejected for delivery in accepted), Counter()).most_common()),
         events=events.rows,
         users=users,
         events_version=events.version,
-        refused=[f"{delivery.path}: {delivery.refusal}" for delivery in read + known if delivery.refusal],
+        refused=[f"{delivery.origin}: {delivery.refusal}" for delivery in read + known if delivery.refusal],
         rejected_rows_file=_list_rejected_rows(home.reports / "rejected", read),
         data_docs=str(data_docs(home.checks)) if read else None,
     )
@@ -216,7 +198,7 @@ def _all_left_out(deliveries: list[Delivery]) -> list[Delivery]:
 
 
 def _list_rejected_rows(folder: Path, deliveries: list[Delivery]) -> str | None:
-    rows = [(str(delivery.path), row, reason) for delivery in deliveries for row, reason in sorted(delivery.listed)]
+    rows = [(str(delivery.origin), row, reason) for delivery in deliveries for row, reason in sorted(delivery.listed)]
     if not rows:
         return None
     for old in sorted(folder.glob("*.csv"))[: -_KEPT_REPORTS + 1]:

@@ -6,19 +6,20 @@ import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import polars as pl
 
 from tasa.config import DEFAULT_SOURCE, Source, validated
-from tasa.core import clock
 from tasa.core.errors import TasaError
 from tasa.core.files import replacing
 from tasa.ingest.delivery import Stager
 from tasa.ingest.discovery import find_files
+from tasa.ingest.files import File
+from tasa.ingest.mapping import in_settings
 from tasa.ingest.proposal import propose_mapping
 from tasa.ingest.sources import SourceReader
+from tasa.store.events import as_exported
 from tasa.store.sources import SourceMemory
 
 _TEMPLATE = """\
@@ -45,6 +46,7 @@ sources:
 _OPTIONAL = {
     "category_column": "[]  # up to four columns that group activities",
     "value_column": "amount  # a number, such as the money spent",
+    "attributes": "[]  # any further categories, numbers or texts",
     "event_id_column": "event_id  # unique to each event",
     "timezone": "UTC  # of the times that name no zone",
     "date_order": "dmy  # or mdy, for dates such as 01/02/2024",
@@ -69,19 +71,16 @@ def init(files: Sequence[str], flags: Mapping[str, Any], path: Path, home: Path,
     if not found:
         raise TasaError(f"No event files were found in {', '.join(files)}.")
     mapping = propose_mapping(found[0], validated(Source, flags, "Bad option"))
-    reader = SourceReader(
-        DEFAULT_SOURCE, validated(Source, mapping, "The proposal"), SourceMemory(0), found[:_SAMPLED_FILES]
-    )
-    with TemporaryDirectory() as folder:
-        reader.stage(Stager(Path(folder), clock.latest_event(), preview=True), 0)
-        staged = [delivery.staged for delivery in reader.read.values() if delivery.staged and delivery.events]
-        rows = pl.read_parquet(staged[0], n_rows=5, glob=False) if staged else pl.DataFrame()
-    shown = [name for name in ("user_id", "timestamp", "activity", "category", "value") if name in rows.columns]
-    problems = [f"{delivery.path}: {delivery.refusal}" for delivery in reader.read.values() if delivery.refusal]
+    source, setting = validated(Source, mapping, "The proposal"), in_settings(DEFAULT_SOURCE)
+    reader = SourceReader(DEFAULT_SOURCE, source, SourceMemory(0), setting, list(map(File, found[:_SAMPLED_FILES])))
+    reader.stage(Stager(preview=True))
+    staged = [part for delivery in reader.accepted for part in delivery.staged]
+    rows = pl.DataFrame(as_exported(staged[0][:5]).drop_columns("source")) if staged else pl.DataFrame()
+    problems = [f"{delivery.origin}: {delivery.refusal}" for delivery in reader.read.values() if delivery.refusal]
     problems += [
-        f"{delivery.path}: in {delivery.rejected[reason]:,} of the first {delivery.rows:,} rows: {reason}, {advice}."
+        f"{delivery.origin}: in {delivery.rejected[reason]:,} of the first {delivery.rows:,} rows: {reason}, {advice}."
         for delivery in reader.read.values()
-        for reason, advice in delivery.advice.items()
+        for reason, advice in delivery.findings.advice.items()
     ]
 
     beside = path.absolute().parent == Path.cwd()
@@ -93,7 +92,7 @@ def init(files: Sequence[str], flags: Mapping[str, Any], path: Path, home: Path,
     )
     with replacing(path) as draft:
         draft.write_text(text, "utf-8")
-    return Proposal(str(path), mapping, rows.select(name for name in shown if rows[name].count()), problems)
+    return Proposal(str(path), mapping, rows.select(name for name in rows.columns if rows[name].count()), problems)
 
 
 def _yaml(value: Any) -> str:

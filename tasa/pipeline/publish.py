@@ -16,7 +16,6 @@ from tasa.registry.versions import ModelVersion
 from tasa.store.db import Database
 from tasa.store.embeddings import Blocks, Embeddings, Publication
 from tasa.store.events import Events
-from tasa.store.home import Home
 from tasa.trails.build import Selection, read_shard, shards
 
 _SHIFT_SAMPLE = 200
@@ -29,21 +28,20 @@ def publish_run(
     last = table.publication
     comparable = last is not None and last.events_rewrites == events.state.rewrites and last.as_of <= draft.as_of
     full = full or not comparable
-    unseen = {"last_batch": -1, "last_as_of": 0, "until": draft.as_of}
-    if last is not None and comparable:
-        unseen |= {"last_batch": last.events_batch, "last_as_of": last.as_of}
+    seen = (last.events_batch, last.as_of) if last and comparable else (-1, 0)
     statistics: dict[str, Any] = {"full": full, "users": 0, "new_events": 0, "unknown_events": 0, "trending": []}
     run = last.run + 1 if last else 1
     files: list[Path] = []
-    with Home(model.settings.home).scratch() as scratch, Database(scratch) as db:
+    with model.home.scratch() as scratch, Database(scratch) as db:
         events.attach(db)
-        users = None if full else db.table("changed_users", **unseen)["user_id"].combine_chunks()
+        db.view_query("unseen_events", last_batch=seen[0], last_as_of=seen[1], until=draft.as_of)
+        users = None if full else db.table("changed_users")["user_id"].combine_chunks()
         if users is None or len(users):
             model.fitted.vocabulary.attach(db)
-            statistics |= db.row("unknown_activities", **unseen, min_users=model.fitted.metadata.recipe.min_users)
+            statistics |= db.row("unknown_activities", min_users=model.fitted.metadata.recipe.min_users)
             selection = Selection(until=draft.as_of, users=users)
             ranges = shards(db, selection)
-            with open_cluster(model.settings, scratch) as cluster:
+            with open_cluster(model.home.settings, scratch) as cluster:
                 results = cluster.map(_embed_shard, db, ranges, model, selection, run)
                 for written, count, sample in track(results, "Embedding", len(ranges)):
                     if last and last.space == draft.space and not files:
@@ -70,7 +68,7 @@ def _embed_shard(
     """The files that it wrote, which nobody sees unless they are committed; how many users; and the first few."""
     part = read_shard(db, model.fitted.vocabulary, selection, shard)
     columns = (part.users, part.buckets, model.fitted.encode(part.trails), part.trails.last_time)
-    files = Embeddings(Home(model.settings.home)).write(Blocks(*columns), run)
+    files = Embeddings(model.home).write(Blocks(*columns), run)
     return files, len(part.users), Blocks(*(column[:_SHIFT_SAMPLE] for column in columns))
 
 

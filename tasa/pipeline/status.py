@@ -4,30 +4,28 @@ from __future__ import annotations
 
 from typing import Any
 
-from tasa.config import Settings
 from tasa.core import clock
 from tasa.core.clock import SECOND
 from tasa.core.errors import TasaError
 from tasa.core.files import read_json
 from tasa.pipeline.cut_off import cut_off
+from tasa.store.delta import retry_on_conflict
 from tasa.store.embeddings import Embeddings
 from tasa.store.events import Events
 from tasa.store.home import Home
-from tasa.store.retry import retry_on_conflict
 
 _HOUR = 3600 * SECOND
 
 
 @retry_on_conflict
-def status(settings: Settings, runs: int = 7) -> dict[str, Any]:
-    home = Home(settings.home)
+def status(home: Home, runs: int = 7) -> dict[str, Any]:
     events, table = Events(home), Embeddings(home)
     report: dict[str, Any] = {
         "home": str(home.root),
         "events": events.rows,
         "events_version": events.version if events.rows else None,
         "stragglers": events.state.body.stragglers if events.state.body else events.rows,
-        "sources": _sources(settings, events),
+        "sources": _sources(home, events),
         "champion": None,
         "embeddings": None,
         "drift": [],
@@ -58,7 +56,7 @@ def status(settings: Settings, runs: int = 7) -> dict[str, Any]:
     return report
 
 
-def check_sources_alive(settings: Settings) -> None:
+def check_sources_alive(home: Home) -> None:
     """Fail if a source has brought nothing new for longer than its `max_silence_hours`."""
     silent = [
         f"The source {source['name']} has "
@@ -66,20 +64,20 @@ def check_sources_alive(settings: Settings) -> None:
             "never delivered an event."
             if source["hours_since_delivery"] is None
             else f"brought nothing new for {source['hours_since_delivery']:.1f} hours; its limit is "
-            f"{settings.sources[source['name']].max_silence_hours:g}."
+            f"{home.settings.sources[source['name']].max_silence_hours:g}."
         )
-        for source in _sources(settings, Events(Home(settings.home)))
+        for source in _sources(home, Events(home))
         if source["silent"]
     ]
     if silent:
         raise TasaError("\n".join(silent))
 
 
-def _sources(settings: Settings, events: Events) -> list[dict[str, Any]]:
+def _sources(home: Home, events: Events) -> list[dict[str, Any]]:
     now, sources = clock.now(), []
-    for name in sorted({*settings.sources, *events.state.sources}):
+    for name in sorted({*home.settings.sources, *events.state.sources}):
         totals = events.state.sources.get(name)
-        limit = settings.sources[name].max_silence_hours if name in settings.sources else None
+        limit = home.settings.sources[name].max_silence_hours if name in home.settings.sources else None
         silence = (now - totals.received_at) / _HOUR if totals else None
         sources.append(
             {

@@ -3,63 +3,38 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
 
 import pyarrow as pa
 
-from tasa.config import FileFormat, Settings
+from tasa.config import FileFormat
 from tasa.core.errors import TasaError
-from tasa.core.wording import counted
 from tasa.ingest.ids import user_ids
 from tasa.ingest.lists import read_user_lines
+from tasa.reporting.summaries import ForgetSummary
 from tasa.store.db import Database
+from tasa.store.delta import retry_on_conflict
 from tasa.store.embeddings import Embeddings
 from tasa.store.events import Events
 from tasa.store.forgotten import Forgotten
 from tasa.store.home import Home, drop_models
-from tasa.store.retry import retry_on_conflict
 from tasa.store.sources import user_columns
 
 _KEEP_OLD_FILES_HOURS = 48  # longer than any reader or training run holds on to a version
 _KEPT_CHAMPIONS = 3
-_NAMED_ENTRIES = 50
 _SEPARATORS = " \t\r\n,;|"
 
 
-@dataclass(frozen=True)
-class ForgetSummary:
-    """It holds no id, since it goes into logs."""
-
-    listed: int  # distinct ids
-    users: int  # of those, the ones who were found and erased
-    events: int
-    unmatched: list[str]  # the entries that matched nobody, such as "line 3" of the file or "argument 1"
-    listed_before: int  # of the ids that matched nobody, the ones that an earlier run was given too
-
-    def describe(self) -> str:
-        text = f"Found and erased {self.users:,} of {counted(self.listed, 'listed user')}"
-        text += f", with {counted(self.events, 'event')}."
-        if self.unmatched:
-            more = len(self.unmatched) - _NAMED_ENTRIES
-            text += (
-                f" Matched nobody: {', '.join(self.unmatched[:_NAMED_ENTRIES])}{f' and {more:,} more' * (more > 0)}."
-            )
-        if self.listed_before:
-            text += f" An earlier run was given {self.listed_before:,} of those too."
-        return text + " Rows of every listed id are turned away from now on."
-
-
-def forget(settings: Settings, users: Iterable[str | None] = (), file: Path | None = None) -> ForgetSummary:
+def forget(home: Home, users: Iterable[object] | str | int = (), file: Path | None = None) -> ForgetSummary:
     """Erase these users, and those in `file`, from both tables and all their history, and turn their events away."""
     entries = {f"argument {number}": user for number, user in enumerate(user_ids(users), 1)}
     if file is not None:
-        lines = read_user_lines(file, FileFormat(), user_columns(settings))
+        lines = read_user_lines(file, FileFormat(), user_columns(home))
         entries |= {f"line {number}": user for number, user in lines.iter_rows()}
     if not entries:
         raise TasaError("Name some users, or give a file of them with --users.")
-    home, ids = Home(settings.home), set(filter(None, entries.values()))
+    ids = set(filter(None, entries.values()))
     if Events(home).version < 0:
         raise TasaError(f"There are no events in {home.root}, so nobody was erased. Is that the right home?")
     # Entering a scratch folder clears what killed runs had staged.
@@ -109,9 +84,8 @@ def _erase(home: Home, ids: list[str]) -> int:
 
 
 @retry_on_conflict
-def tidy(settings: Settings) -> dict[str, bool]:
+def tidy(home: Home) -> dict[str, bool]:
     """Compact each table if it has grown ragged, and delete the files of old versions. Says which were compacted."""
-    home = Home(settings.home)
     with home.lock(), home.scratch() as scratch:
         compacted = {"events": Events(home).compact(scratch), "embeddings": Embeddings(home).compact()}
         Events(home).vacuum(_KEEP_OLD_FILES_HOURS)

@@ -2,49 +2,118 @@
 
 from __future__ import annotations
 
+import os
+import shutil
 import sqlite3
 from contextlib import closing
 from pathlib import Path
 from urllib.parse import quote
 
 from mlflow import MlflowClient
+from mlflow.entities import Experiment, Param, ViewType
 
-from tasa.config import Settings
 from tasa.core.files import replacing
 from tasa.store.home import Home
 
-_PATH_COLUMNS = [
-    ("experiments", "artifact_location"),
-    ("runs", "artifact_uri"),
-    ("model_versions", "source"),
-    ("model_versions", "storage_location"),
-]
 
-
-def local_uri(database: Path) -> str:
-    return f"sqlite:///{quote(str(database))}"
-
-
-def tracking_uri(settings: Settings) -> str:
+def tracking_uri(home: Home) -> str:
     """The configured server, or a SQLite file in the home, which is created whole or not at all."""
-    if settings.mlflow.tracking_uri:
-        return settings.mlflow.tracking_uri
-    home = Home(settings.home)
-    database = home.mlflow / "mlflow.db"
+    if home.settings.mlflow.tracking_uri:
+        return home.settings.mlflow.tracking_uri
+    database, artifacts = home.mlflow / "mlflow.db", home.mlflow / "artifacts"
     with home.lock("mlflow"):
         if not database.exists():
             with home.scratch() as scratch, replacing(database) as draft:
-                MlflowClient(local_uri(scratch / "new.db")).search_experiments()
-                with closing(sqlite3.connect(scratch / "new.db")) as new, closing(sqlite3.connect(draft)) as copy:
-                    new.backup(copy)
-        _follow_the_home(database, (home.mlflow / "artifacts").as_uri())
-    return local_uri(database)
+                _client(scratch / "new.db").search_experiments()
+                _copy(scratch / "new.db", draft)
+        experiment = _client(database).get_experiment_by_name(home.settings.mlflow.name)
+        place = experiment.artifact_location if experiment else ""
+        if (
+            experiment
+            and place.startswith("file:")
+            and place.endswith("/mlflow/artifacts")
+            and place != artifacts.as_uri()
+        ):
+            with home.scratch() as scratch:
+                _copy(database, draft := scratch / "moved.db")
+                outdated = _follow_the_home(_client(draft), home, experiment)
+                _copy(draft, database)
+            for run_id in outdated:
+                shutil.rmtree(artifacts / run_id, ignore_errors=True)
+    return _uri(database)
 
 
-def _follow_the_home(database: Path, artifacts: str) -> None:
-    """MLflow records absolute paths. After the home is moved or copied, it would go on using the old place."""
-    with closing(sqlite3.connect(database, timeout=60)) as connection, connection:
-        others = "SELECT DISTINCT artifact_location AS place FROM experiments WHERE place GLOB ? AND place <> ?"
-        for (old,) in connection.execute(others, ("file:*/mlflow/artifacts", artifacts)).fetchall():
-            for table, column in _PATH_COLUMNS:
-                connection.execute(f"UPDATE {table} SET {column} = replace({column}, ?, ?)", (old, artifacts))
+def create_experiment(client: MlflowClient, home: Home) -> str:
+    artifacts = None if client.tracking_uri.startswith("http") else (home.mlflow / "artifacts").as_uri()
+    tags = {"mlflow.experimentKind": "custom_model_development"}
+    return client.create_experiment(home.settings.mlflow.name, artifacts, tags)
+
+
+def _follow_the_home(client: MlflowClient, home: Home, old: Experiment) -> list[str]:
+    """Record every run and version again, at the home's new place. Returns the ids that the runs had.
+
+    MLflow stores absolute paths and has no call to change them. After a home is moved or copied, it would go on using
+    the old place.
+    """
+    client.rename_experiment(old.experiment_id, f"{old.name} (before move {old.experiment_id})")
+    experiment, new_ids, page = create_experiment(client, home), {}, None
+    while True:
+        runs = client.search_runs([old.experiment_id], run_view_type=ViewType.ALL, page_token=page)
+        for run in runs:
+            info, data = run.info, run.data
+            new_ids[info.run_id] = new = client.create_run(experiment, info.start_time, data.tags).info.run_id
+            metrics = [point for key in data.metrics for point in client.get_metric_history(info.run_id, key)]
+            client.log_batch(new, metrics, [Param(key, value) for key, value in data.params.items()])
+            client.set_terminated(new, info.status if info.end_time else "KILLED", info.end_time)
+            if info.lifecycle_stage == "deleted":
+                client.delete_run(new)
+            if (files := home.mlflow / "artifacts" / info.run_id).exists():
+                shutil.copytree(files, files.with_name(new), copy_function=_link)
+        if not (page := runs.token):
+            break
+    client.delete_experiment(old.experiment_id)
+    _register_again(client, old.name, new_ids)
+    return list(new_ids)
+
+
+def _register_again(client: MlflowClient, name: str, new_ids: dict[str, str]) -> None:
+    """Each version keeps its number: a deleted one is created and deleted again."""
+    if not client.search_registered_models(f"name = '{name}'"):
+        return
+    model = client.get_registered_model(name)
+    versions = {int(version.version): version for version in client.search_model_versions(f"name = '{name}'")}
+    following = int(client.create_model_version(name, "none").version)
+    client.delete_registered_model(name)
+    client.create_registered_model(name, model.tags, model.description)
+    for number in range(1, following):
+        if (version := versions.get(number)) is None:
+            client.delete_model_version(name, client.create_model_version(name, "none").version)
+            continue
+        run_id = new_ids.get(str(version.run_id))
+        source = f"{client.get_run(run_id).info.artifact_uri}/model" if run_id else str(version.source)
+        client.create_model_version(
+            name, source, run_id or version.run_id, version.tags, description=version.description
+        )
+    for alias, number in model.aliases.items():
+        client.set_registered_model_alias(name, alias, str(number))
+
+
+def _link(source: str, target: str) -> None:
+    try:
+        os.link(source, target)
+    except OSError:
+        shutil.copy2(source, target)
+
+
+def _copy(source: Path, target: Path) -> None:
+    """In one transaction of the target, which may be in use."""
+    with closing(sqlite3.connect(source)) as old, closing(sqlite3.connect(target, timeout=60)) as new:
+        old.backup(new)
+
+
+def _uri(database: Path) -> str:
+    return f"sqlite:///{quote(str(database))}"
+
+
+def _client(database: Path) -> MlflowClient:
+    return MlflowClient(_uri(database), _uri(database))

@@ -2,34 +2,32 @@
 
 from __future__ import annotations
 
-import re
 import shutil
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tasa.config import Settings
 from tasa.core import clock
 from tasa.core.errors import TrackingFailed
 from tasa.embedding.metadata import ModelMetadata, Recipe
-from tasa.registry.tracking import Tracker, best_effort
+from tasa.registry.tracking import Tracker, best_effort, metric_name
 from tasa.store.embeddings import Embeddings, Publication
 from tasa.store.events import Events
 from tasa.store.home import Home
 
 if TYPE_CHECKING:
-    from tasa.pipeline.evaluate import EvaluationSummary
-    from tasa.pipeline.train import TrainSummary
+    from tasa.training.gate import Verdict
     from tasa.training.resume import ResumeState
 
 _METRICS = ("auc_without", "auc_with", "lift", "lift_percent", "low", "high")
 
 
 def begin_training(tracker: Tracker, resume: ResumeState, recipe: Recipe, events: Events, champion: int | None) -> None:
-    """Open a run for a new resume, and close the one that was interrupted."""
+    """Open a run for a new attempt, and close the one that was interrupted."""
     if abandoned := resume.abandoned_run or resume.run_id:
         with best_effort("The end of an interrupted run"):
             tracker.finish(abandoned, "KILLED")
@@ -46,23 +44,22 @@ def begin_training(tracker: Tracker, resume: ResumeState, recipe: Recipe, events
     resume.begin(tracker.start("train", f"train {recipe.name}", params), champion)
 
 
-def record_verdict(tracker: Tracker, metadata: ModelMetadata, summary: TrainSummary) -> None:
-    outcome = "promoted" if summary.promoted else "rejected"
+def record_verdict(tracker: Tracker, metadata: ModelMetadata, version: int, verdict: Verdict) -> None:
+    outcome, recipe = "promoted" if verdict.promote else "rejected", metadata.recipe
     description = (
-        f"{summary.model}, {metadata.recipe.options.dimensions} dimensions, "
-        f"trained on the events before {summary.as_of}. "
-        f"{outcome.capitalize()}: {summary.reason}"
+        f"{recipe.name}, {recipe.options.dimensions} dimensions, "
+        f"trained on the events before {clock.iso(recipe.until)}. {outcome.capitalize()}: {verdict.reason}"
     )
-    tags = {"gate": outcome, "gate_reason": summary.reason, "model": summary.model, "space": summary.space}
-    tracker.describe(summary.version, description, tags)
-    tracker.finish(metadata.run_id, name=f"v{summary.version} {summary.model}", note=description)
+    tags = {"gate": outcome, "gate_reason": verdict.reason, "model": recipe.name, "space": metadata.space}
+    tracker.describe(version, description, tags)
+    tracker.finish(metadata.run_id, name=f"v{version} {recipe.name}", note=description)
 
 
-def record_publication(settings: Settings, publication: Publication) -> None:
+def record_publication(home: Home, publication: Publication) -> None:
     """Log the run, and point the alias at whatever is published. Every run does, so a missed one heals."""
-    home, statistics = Home(settings.home), publication.statistics
+    statistics = publication.statistics
     with best_effort("The run"), home.scratch() as scratch:
-        tracker = Tracker(settings)
+        tracker = Tracker(home)
         with home.lock("alias"):
             tracker.set_champion(Embeddings(home).published.model_version)
         trending = scratch / "trending_unknown_activities.txt"
@@ -86,25 +83,21 @@ def record_publication(settings: Settings, publication: Publication) -> None:
         )
 
 
-def deleted_versions(settings: Settings, versions: list[int]) -> list[int]:
+def deleted_versions(home: Home, versions: list[int]) -> list[int]:
     """Those that were deleted in MLflow; none while it does not answer."""
     with suppress(TrackingFailed):
-        return list(filter(Tracker(settings).was_deleted, versions))
+        return list(filter(Tracker(home).was_deleted, versions))
     return []
 
 
-def record_evaluation(settings: Settings, summary: EvaluationSummary, training_run: str) -> None:
-    home, tasks = Home(settings.home), summary.tasks
+def record_evaluation(home: Home, summary: Mapping[str, Any]) -> None:
+    tasks, version = summary["tasks"], summary["model_version"]
     with best_effort("The evaluation"), home.scratch() as scratch:
-        params = {"model_version": summary.model_version, "as_of": summary.as_of, "baseline": summary.baseline}
-        metrics = {f"{_metric_name(task['task'])}/{key}": task[key] for task in tasks for key in _METRICS}
+        params = {name: summary[name] for name in ("model_version", "as_of", "baseline")}
+        metrics = {metric_name(task["task"], key): task[key] for task in tasks for key in _METRICS}
         metrics["mean_lift"] = np.mean([task["lift"] for task in tasks])
-        files = [Path(shutil.copy(summary.report, scratch / "report.html")), home.reports / "evaluation.json"]
-        tracker = Tracker(settings)
-        tracker.record("evaluate", f"evaluate v{summary.model_version}", params, metrics, files)
+        files = [Path(shutil.copy(summary["report"], scratch / "report.html")), home.reports / "evaluation.json"]
+        tracker = Tracker(home)
+        tracker.record("evaluate", f"evaluate v{version}", params, metrics, files)
         # Also beside the training metrics, where versions are compared.
-        tracker.log(training_run, metrics, files[:1])
-
-
-def _metric_name(task: str) -> str:
-    return re.sub(r"[^\w-]+", "_", task)[:200]
+        tracker.log(tracker.run_of(version), metrics, files[:1])

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 import os
+import re
 import sqlite3
 import time
 from collections.abc import Iterator, Mapping, Sequence
@@ -11,6 +12,9 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
+
+from tasa.core.errors import TasaError
+from tasa.registry.database import create_experiment
 
 # MLflow's own defaults spend minutes on a server that is down, and draw bars in the logs.
 os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "2")
@@ -23,7 +27,6 @@ from mlflow.entities import Metric, Param
 from mlflow.exceptions import MlflowException
 from sqlalchemy.exc import SQLAlchemyError
 
-from tasa.config import Settings
 from tasa.core.errors import TrackingFailed
 from tasa.core.progress import log
 from tasa.registry.database import tracking_uri
@@ -31,6 +34,13 @@ from tasa.registry.packaging import MODEL_FILES, pack
 from tasa.store.home import Home
 
 CHAMPION = "champion"
+_PACKAGING = "packaging"  # a tag on the registered model
+
+
+def metric_name(*parts: str) -> str:
+    """MLflow allows few characters in a name, and 250 of them. Signs are spelled out, to keep names apart."""
+    spelled = (part.replace("+", "plus").replace("<", " under ").replace(">", " over ") for part in parts)
+    return "/".join(re.sub(r"[^\w-]+", "_", part).strip("_")[:150] or "_" for part in spelled)
 
 
 @contextmanager
@@ -43,23 +53,17 @@ def best_effort(what: str) -> Iterator[None]:
 
 
 class Tracker:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, home: Home) -> None:
         logging.getLogger("mlflow").setLevel(logging.ERROR)
-        home = Home(settings.home)
-        self.name = settings.mlflow.name
-        self._where = urlsplit(settings.mlflow.tracking_uri or "").netloc.rpartition("@")[2] or str(home.mlflow)
+        self.name = home.settings.mlflow.name
+        self._where = urlsplit(home.settings.mlflow.tracking_uri or "").netloc.rpartition("@")[2] or str(home.mlflow)
         with self._errors():
-            uri = tracking_uri(settings)
+            uri = tracking_uri(home)
             self._client = MlflowClient(uri, uri)
             with home.lock("mlflow"):
                 experiment = self._client.get_experiment_by_name(self.name)
-                artifacts = None if uri.startswith("http") else (home.mlflow / "artifacts").as_uri()
-                tags = {"mlflow.experimentKind": "custom_model_development"}
-                self._experiment = (
-                    experiment.experiment_id
-                    if experiment
-                    else self._client.create_experiment(self.name, artifacts, tags)
-                )
+                self._experiment = experiment.experiment_id if experiment else create_experiment(self._client, home)
+                self._repack_older_versions(home)
 
     def start(self, step: str, name: str, params: Mapping[str, Any]) -> str:
         with self._errors():
@@ -103,8 +107,10 @@ class Tracker:
         """A run gets one version, however often it is resumed."""
         with self._errors():
             if not self._client.search_registered_models(f"name = '{self.name}'"):
-                self._client.create_registered_model(self.name, description="One vector per user, from event logs.")
-            self._client.log_artifacts(run_id, str(pack(model, scratch)), "model")
+                self._client.create_registered_model(
+                    self.name, {_PACKAGING: "2"}, "One vector per user, from event logs."
+                )
+            self._upload(run_id, model, scratch)
             if versions := self._client.search_model_versions(f"run_id = '{run_id}'"):
                 return int(versions[0].version)
             source = f"{self._client.get_run(run_id).info.artifact_uri}/model"
@@ -141,10 +147,32 @@ class Tracker:
         with self._errors():
             return int(self._client.get_model_version_by_alias(self.name, CHAMPION).version)
 
+    def run_of(self, version: int) -> str:
+        with self._errors():
+            return str(self._client.get_model_version(self.name, str(version)).run_id)
+
     def download(self, version: int, folder: Path) -> Path:
         with self._errors():
-            run_id = self._client.get_model_version(self.name, str(version)).run_id
-            return Path(self._client.download_artifacts(str(run_id), f"model/{MODEL_FILES}", str(folder)))
+            return Path(self._client.download_artifacts(self.run_of(version), f"model/{MODEL_FILES}", str(folder)))
+
+    def _upload(self, run_id: str, model: Path, scratch: Path) -> None:
+        """The file that names all the others goes last, so a version that is being repacked always loads."""
+        manifest = (packed := pack(model, scratch)).joinpath("MLmodel").replace(scratch / "MLmodel")
+        self._client.log_artifacts(run_id, str(packed), "model")
+        self._client.log_artifact(run_id, str(manifest), "model")
+
+    def _repack_older_versions(self, home: Home) -> None:
+        """Versions of 0.2.0 import modules that no longer exist. Their weights get today's entry point, once."""
+        registered = self._client.search_registered_models(f"name = '{self.name}'")
+        if not registered or _PACKAGING in registered[0].tags:
+            return
+        for version in self._client.search_model_versions(f"name = '{self.name}'"):
+            try:
+                with home.scratch() as scratch:
+                    self._upload(str(version.run_id), self.download(int(version.version), scratch), scratch)
+            except (TasaError, OSError) as error:  # if MLflow is down, the tag cannot be set either
+                log.warning("Version %s could not be repacked. %s", version.version, error)
+        self._client.set_registered_model_tag(self.name, _PACKAGING, "2")
 
     @contextmanager
     def _errors(self) -> Iterator[None]:

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from tasa.config import Settings
 from tasa.core.errors import DamagedModel, TasaError
 from tasa.core.progress import log
 from tasa.embedding.metadata import ModelMetadata
@@ -20,22 +19,21 @@ if TYPE_CHECKING:
 class ModelVersion:
     """Loads the model when it is first needed. Sent to a worker, it loads there, from its safetensors."""
 
-    settings: Settings
+    home: Home
     version: int
 
     @cached_property
     def fitted(self) -> FittedModel:
-        return load_model(self.settings, self.version)
+        return load_model(self.home, self.version)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return ModelVersion, (self.settings, self.version)
+        return ModelVersion, (self.home, self.version)
 
 
-def load_model(settings: Settings, version: int) -> FittedModel:
+def load_model(home: Home, version: int) -> FittedModel:
     """From the home's copy. If that is damaged, it is restored from the registry first."""
     from tasa.embedding.fitted import FittedModel
 
-    home = Home(settings.home)
     try:
         return FittedModel.load(model_folder(home, version))
     except DamagedModel as damage:
@@ -43,7 +41,7 @@ def load_model(settings: Settings, version: int) -> FittedModel:
 
         try:
             with home.scratch() as scratch:
-                ModelMetadata.load(copy := Tracker(settings).download(version, scratch))
+                ModelMetadata.load(copy := Tracker(home).download(version, scratch))
                 keep_model(home, version, copy)
         except TasaError as error:
             raise DamagedModel(

@@ -1,14 +1,18 @@
-"""Charts, as images that a page can hold inline."""
+"""Charts: inline images for the pages, and the pictures of `tasa compare`."""
 
 from __future__ import annotations
 
 import base64
 import io
+import threading
+import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
+import matplotlib
 import numpy as np
 from matplotlib import colormaps
 from matplotlib.axes import Axes
@@ -17,9 +21,24 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from tasa.core.trails import Array
+from tasa.evaluation.comparison.results import BASELINE, METRICS, MODE_NAMES, RIVALS, Comparison
 
 ACCENT, GREY, GOOD, BAD = "#2563eb", "#8b95a5", "#15803d", "#b91c1c"
+_STYLE: Any = {
+    "text.parse_math": False,
+    "text.usetex": False,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.edgecolor": GREY,
+    "xtick.labelsize": 9,
+    "ytick.labelsize": 9,
+    "legend.frameon": False,
+}
+_DRAWING = threading.Lock()  # the style is global to the process
 COLOURS = [to_hex(colormaps["tab10"](index)) for index in range(10)]
+_PANELS_ACROSS = 3
+_MOST_TASKS = 23
+_TITLE_LENGTH = 40
 
 
 @dataclass
@@ -29,20 +48,27 @@ class Chart:
 
 
 @contextmanager
+def _house_style() -> Iterator[None]:
+    """Users' text is never read as mathtext or TeX."""
+    with _DRAWING, matplotlib.rc_context(_STYLE), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        yield
+
+
+def _label(name: str) -> str:
+    text = "".join(letter if letter.isprintable() else " " for letter in name).lstrip("_")
+    return text if len(text) <= _TITLE_LENGTH else f"{text[: _TITLE_LENGTH - 1]}…"
+
+
+@contextmanager
 def _chart(width: float, height: float, x: str = "", y: str = "") -> Iterator[Chart]:
-    figure = Figure((width, height), layout="constrained")
-    chart = Chart(axes := figure.add_subplot())
-    axes.set(xlabel=x, ylabel=y)
-    axes.spines[["top", "right"]].set_visible(False)
-    axes.spines[["left", "bottom"]].set_color(GREY)
-    axes.tick_params(color=GREY, labelsize=9)
-    yield chart
-    texts = [*axes.get_xticklabels(), *axes.get_yticklabels(), axes.title]
-    if axes.get_legend_handles_labels()[0]:
-        texts += axes.legend(frameon=False, fontsize=9).get_texts()
-    for text in texts:
-        text.set_parse_math(False)  # a task's name may hold dollar signs
-    figure.savefig(image := io.BytesIO(), format="png", dpi=160, metadata={"Software": None})
+    """Once the block has drawn on it, the chart has its `uri`."""
+    with _house_style():
+        figure = Figure((width, height), layout="constrained")
+        yield (chart := Chart(figure.add_subplot(xlabel=x, ylabel=y)))
+        if chart.axes.get_legend_handles_labels()[0]:
+            chart.axes.legend(fontsize=9)
+        figure.savefig(image := io.BytesIO(), format="png", dpi=160, metadata={"Software": None})
     chart.uri = "data:image/png;base64," + base64.b64encode(image.getvalue()).decode()
 
 
@@ -53,7 +79,7 @@ def lift_intervals(tasks: Sequence[Mapping[str, Any]]) -> str:
             colour = GOOD if task["low"] > 0 else BAD if task["high"] < 0 else GREY
             chart.axes.plot([task["low"], task["high"]], [row, row], color=colour, linewidth=2.5)
             chart.axes.plot(task["lift"], row, "o", color=colour)
-        chart.axes.set_yticks(range(len(tasks)), [task["task"][:40] for task in tasks])
+        chart.axes.set_yticks(range(len(tasks)), [_label(task["task"]) for task in tasks])
         chart.axes.set_ylim(len(tasks) - 0.5, -0.5)
     return chart.uri
 
@@ -74,7 +100,7 @@ def lines(series: Mapping[str, Mapping[int, float | None]], x: str, y: str) -> s
         for name, points in series.items():
             values = np.array(list(points.values()), float)
             if not np.isnan(values).all():
-                chart.axes.plot(list(points), values, marker="o", markersize=3.5, label=name[:30].lstrip("_"))
+                chart.axes.plot(list(points), values, marker="o", markersize=3.5, label=_label(name))
         chart.axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     return chart.uri
 
@@ -95,3 +121,91 @@ def scatter(points: Array, groups: Array) -> str:
         )
         chart.axes.set_axis_off()
     return chart.uri
+
+
+def draw_comparison(comparison: Comparison, folder: Path) -> list[Path]:
+    """One picture for each table that the comparison has."""
+    pictures = {
+        "reconstruction": (_reconstruction, comparison.autoencoders),
+        "auc": (_auc, comparison.auc),
+        "scarce_labels": (_scarce_labels, comparison.scarce),
+        "embedding_size": (_embedding_size, comparison.scarce),
+    }
+    paths = []
+    with _house_style():
+        for name, (picture, content) in pictures.items():
+            if content:
+                paths.append(folder / f"{name}.png")
+                picture(comparison).savefig(paths[-1], dpi=110)
+    return paths
+
+
+def _panels(title: str, names: Sequence[str], *, share_y: bool = False) -> tuple[Figure, list[Axes]]:
+    across = min(len(names), _PANELS_ACROSS)
+    down = -(-len(names) // across)
+    figure = Figure(figsize=(2 + 4.2 * across, 0.5 + 3.4 * down), layout="constrained")
+    figure.suptitle(title)
+    axes = list(figure.subplots(down, across, squeeze=False, sharey=share_y).flat)
+    for spare in axes[len(names) :]:
+        spare.remove()
+    for panel, name in zip(axes, names, strict=False):
+        panel.set_title(_label(name), fontsize=10)
+        panel.grid(alpha=0.3)
+        panel.set_axisbelow(True)
+    return figure, axes[: len(names)]
+
+
+def _reconstruction(comparison: Comparison) -> Figure:
+    figure, axes = _panels("Reconstruction of held-out trails", list(MODE_NAMES.values()), share_y=True)
+    models, places = comparison.autoencoders, np.arange(len(METRICS))
+    width = 0.8 / len(models)
+    for panel, mode in zip(axes, MODE_NAMES, strict=True):
+        for index, model in enumerate(models):
+            scores = [model.reconstruction[mode][metric] for metric in METRICS]
+            panel.bar(places - 0.4 + index * width, scores, width, align="edge", label=model.name)
+        panel.set_xticks(places, list(METRICS.values()), fontsize=8)
+    figure.legend(*axes[0].get_legend_handles_labels(), loc="outside right center")
+    return figure
+
+
+def _auc(comparison: Comparison) -> Figure:
+    panels = [(task.task, task.systems, task.margin) for task in comparison.auc[:_MOST_TASKS]]
+    if len(comparison.auc) > 1:
+        panels.insert(0, (f"Mean of {len(comparison.auc)} tasks", comparison.mean_auc, 0.0))
+    figure, axes = _panels("AUC, with the 95% margin of each task", [name for name, _, _ in panels], share_y=True)
+    for panel, (_, systems, margin) in zip(axes, panels, strict=True):
+        panel.errorbar([result.auc for result in systems.values()], list(systems), xerr=margin, fmt="o", ecolor="0.7")
+    axes[0].invert_yaxis()
+    return figure
+
+
+def _scarce_labels(comparison: Comparison) -> Figure:
+    tasks = [task.task for task in comparison.auc[:_MOST_TASKS]]
+    figure, axes = _panels("AUC against the number of training labels", tasks)
+    for panel, task in zip(axes, tasks, strict=True):
+        rows = [row for row in comparison.scarce if row.task == task]
+        for system in (BASELINE, *RIVALS):
+            panel.plot([row.labels for row in rows], [row.auc[system] for row in rows], "o-", label=system)
+        _log_axis(panel, [row.labels for row in rows], "Training labels")
+    axes[0].legend()
+    return figure
+
+
+def _embedding_size(comparison: Comparison) -> Figure:
+    figure, axes = _panels(f"AUC minus that of {BASELINE}, against the embedding's size", RIVALS, share_y=True)
+    for panel, rival in zip(axes, RIVALS, strict=True):
+        for row in comparison.mean_scarce:
+            aucs = row.auc_by_size[rival]
+            gains = [auc - row.auc[BASELINE] for auc in aucs.values()]
+            panel.plot(list(aucs), gains, "o-", label=f"{row.labels} labels")
+        panel.axhline(0, color="black", linewidth=0.8)
+        _log_axis(panel, list(aucs), "Dimensions")
+    axes[0].legend()
+    return figure
+
+
+def _log_axis(panel: Axes, ticks: Sequence[int], label: str) -> None:
+    panel.set_xscale("log")
+    panel.set_xticks(ticks, [f"{tick:,}" for tick in ticks])
+    panel.minorticks_off()
+    panel.set_xlabel(label)

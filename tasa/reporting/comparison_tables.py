@@ -6,8 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from tasa.evaluation.comparison.results import METRICS, MODE_NAMES, Comparison
-from tasa.evaluation.comparison.scarce import BASELINE, RIVALS
+from tasa.evaluation.comparison.results import BASELINE, METRICS, MODE_NAMES, RIVALS, Comparison
 from tasa.evaluation.comparison.supervised import linear_name
 from tasa.reporting import console
 

@@ -9,26 +9,24 @@ from typing import Any
 import numpy as np
 from sklearn.manifold import TSNE
 
-from tasa.config import Settings
 from tasa.core import clock
-from tasa.core.clock import DAY
 from tasa.core.files import replacing
 from tasa.core.progress import progress
 from tasa.core.wording import counted
 from tasa.embedding.fitted import FittedModel
 from tasa.reporting import charts
 from tasa.reporting.pages import render
-from tasa.serving.published import PublishedRun
-from tasa.serving.segments import find_segments
+from tasa.serving.segments import Segments
 
-_SEGMENTS = 6
 _MAPPED_USERS = 1_200
 _COMMON_ACTIVITIES = 500
 _LISTED = 8
 
 
-def write_report(settings: Settings, champion: FittedModel, evaluation: Mapping[str, Any], path: Path) -> None:
-    run, tasks, history = PublishedRun(settings), evaluation["tasks"], champion.metadata.history
+def write_report(
+    evaluation: Mapping[str, Any], champion: FittedModel, segments: Segments, coverage: Mapping[str, Any], path: Path
+) -> None:
+    tasks, history = evaluation["tasks"], champion.metadata.history
     losses = {
         name: dict(enumerate(history[key], 1))
         for name, key in (("training", "train_loss"), ("held-out", "held_out_loss"))
@@ -44,9 +42,10 @@ def write_report(settings: Settings, champion: FittedModel, evaluation: Mapping[
             recipe=champion.metadata.recipe,
             trained_until=clock.iso(champion.metadata.recipe.until),
             space=champion.metadata.space,
-            **_user_map(run),
+            **_user_map(segments),
             **_influence(champion),
-            **_coverage(run, champion),
+            **coverage,
+            dimensions=champion.dimensions(),
         )
     with replacing(path) as draft:
         draft.write_text(page, "utf-8")
@@ -63,8 +62,7 @@ def verdict(tasks: Sequence[Mapping[str, Any]]) -> tuple[str, str, str]:
     return ("bad", "No.", grounds) if worse else ("unsure", "Not on this evidence.", grounds)
 
 
-def _user_map(run: PublishedRun) -> dict[str, Any]:
-    segments = find_segments(run, _SEGMENTS)
+def _user_map(segments: Segments) -> dict[str, Any]:
     rows = np.random.default_rng(0).permutation(len(segments.sample))[:_MAPPED_USERS]
     points = segments.sample[rows]
     chart = None
@@ -79,22 +77,7 @@ def _influence(champion: FittedModel) -> dict[str, Any]:
     table = champion.activity_table()
     if table.theta is None or table.mu is None:
         return {"fastest": [], "slowest": []}
-    names = champion.vocabulary.activities["activity"][:_COMMON_ACTIVITIES].to_pylist()
+    names = champion.vocabulary.activity_names[:_COMMON_ACTIVITIES].to_pylist()
     ranked = sorted(zip(names, table.theta.tolist(), table.mu.tolist(), strict=False), key=lambda row: row[2])
     count = min(_LISTED, len(ranked) // 2)
     return {"fastest": ranked[::-1][:count], "slowest": ranked[:count]}
-
-
-def _coverage(run: PublishedRun, champion: FittedModel) -> dict[str, Any]:
-    until = run.published.as_of
-    with run.home.scratch() as scratch, run.events(scratch) as db:
-        champion.vocabulary.attach(db)
-        limits = {"last_batch": 2**62, "until": until, "min_users": champion.metadata.recipe.min_users}
-        ever, lately = (
-            db.row("unknown_activities", last_as_of=since, **limits) for since in (clock.EARLIEST, until - 7 * DAY)
-        )
-    shares = [
-        1 - period["unknown_events"] / period["new_events"] if period["new_events"] else None
-        for period in (ever, lately)
-    ]
-    return {"activities": len(champion.vocabulary.activities), "known": shares, "trending": lately["trending"]}

@@ -2,17 +2,25 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from dataclasses import asdict
+from typing import Any
 
-from tasa.core.wording import counted, span
+from tasa.core.wording import counted, listed, span
 from tasa.reporting.console import line, table
+from tasa.reporting.summaries import EmbedSummary, EvaluationSummary, ForgetSummary, IngestSummary, TrainSummary
 
-if TYPE_CHECKING:
-    from tasa.pipeline.embed import EmbedSummary
-    from tasa.pipeline.ingest import IngestSummary
-    from tasa.pipeline.train import TrainSummary
 
-_NAMED = 20
+def show(result: Any) -> None:
+    """Any step's result."""
+    printers = {IngestSummary: ingested, TrainSummary: trained, EmbedSummary: embedded, ForgetSummary: forgotten}
+    if isinstance(result, EvaluationSummary):
+        evaluated(asdict(result))
+    elif type(result) in printers:
+        printers[type(result)](result)  # type: ignore[operator]
+    else:
+        from tasa.reporting.comparison_tables import show_comparison  # slow to import
+
+        show_comparison(result)
 
 
 def ingested(summary: IngestSummary) -> None:
@@ -29,9 +37,14 @@ def ingested(summary: IngestSummary) -> None:
         line(f"Took back {counted(summary.taken_back, 'event')} from the cut-off last line of an earlier copy.")
     if summary.stripped:
         line("Stripped from the text: " + ", ".join(f"{kind} ({n:,})" for kind, n in summary.stripped.items()) + ".")
+    if summary.blanked:
+        line("Unreadable, and left blank: " + listed([f"{name} ({n:,})" for name, n in summary.blanked.items()]) + ".")
+    if summary.unused_columns:
+        line(f"Columns not used: {listed(summary.unused_columns)}. To use any, name it in `attributes`.")
+    if summary.absent_columns:
+        line(f"Attributes that some files lack: {listed(summary.absent_columns)}.")
     if summary.empty:
-        more = f" and {len(summary.empty) - _NAMED} more" * (len(summary.empty) > _NAMED)
-        line(f"No events in {', '.join(summary.empty[:_NAMED])}{more}.")
+        line(f"No events in {listed(summary.empty)}.")
     if summary.rejected_rows_file:
         line(f"The rows left out are listed in {summary.rejected_rows_file}")
     line(f"The store holds {counted(summary.events, 'event')} of {counted(summary.users, 'user')}.")
@@ -54,6 +67,16 @@ def embedded(summary: EmbedSummary) -> None:
     line(summary.message)
     if events := summary.statistics.get("new_events"):
         line(f"{summary.statistics['unknown_rate']:.1%} of the {events:,} new events have an unknown activity.")
+
+
+def forgotten(summary: ForgetSummary) -> None:
+    text = f"Found and erased {summary.users:,} of {counted(summary.listed, 'listed user')}"
+    text += f", with {counted(summary.events, 'event')}."
+    if summary.unmatched:
+        text += f" Matched nobody: {listed(summary.unmatched, 50)}."
+    if summary.listed_before:
+        text += f" An earlier run was given {summary.listed_before:,} of those too."
+    line(text + " Rows of every listed id are turned away from now on.")
 
 
 def evaluated(summary: dict[str, Any]) -> None:

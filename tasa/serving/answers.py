@@ -12,13 +12,13 @@ from fastapi import Request, Response
 from fastapi.exceptions import RequestValidationError
 
 from tasa.core import clock
-from tasa.core.errors import DamagedModel, NotFound, NothingPublished, SpaceChanged
+from tasa.core.errors import Conflict, DamagedModel, NotFound, NothingPublished, SpaceChanged
 from tasa.embedding.vectors import OK, STATUSES
 from tasa.ingest.ids import user_ids
 from tasa.serving.published import PublishedRun
 from tasa.store.embeddings import Publication
 
-_STATUS = {NothingPublished: 503, DamagedModel: 503, SpaceChanged: 409, NotFound: 404}
+_STATUS = {NothingPublished: 503, DamagedModel: 503, Conflict: 503, SpaceChanged: 409, NotFound: 404}
 _dumps = partial(orjson.dumps, option=orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_UTC_Z)
 
 

@@ -6,6 +6,7 @@ import threading
 from collections.abc import Iterable
 from contextlib import suppress
 from datetime import date
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -13,16 +14,15 @@ import numpy as np
 import polars as pl
 
 from tasa.config import FileFormat, Settings, load_settings
-from tasa.core import clock
-from tasa.core.errors import NotFound, TasaError
-from tasa.embedding.frames import embed_events
-from tasa.ingest.frames import Frame, append_columns, is_pandas, to_polars
+from tasa.core.errors import Conflict, NotFound, TasaError
+from tasa.embedding.frames import embed_events, join_vectors
+from tasa.ingest.frames import Frame, like, to_polars
 from tasa.ingest.ids import user_ids, valid_text
-from tasa.ingest.lists import read_times
-from tasa.ingest.table import Table
 from tasa.serving.published import PublishedRun
+from tasa.store.delta import retry_on_conflict
+from tasa.store.events import as_exported
 from tasa.store.hashes import buckets_of
-from tasa.store.retry import retry_on_conflict
+from tasa.store.home import Home
 
 if TYPE_CHECKING:
     from tasa.serving.segments import Segments
@@ -37,6 +37,10 @@ class Client:
     Frames may be Polars or pandas, and the answer is of the kind that was given. With `space`, every call raises
     `SpaceChanged` once the vectors are no longer in that space. With `preload`, the vectors and a lookalike index
     are kept in memory, for programs that make many small calls.
+
+    >>> import tasa
+    >>> tasa.Client(home).get(["person-00001", "a stranger"])["status"].to_list()
+    ['ok', 'unknown_user']
     """
 
     def __init__(
@@ -62,7 +66,7 @@ class Client:
             answer = run.current(ids.to_list()).frame(ids, run.published.model_version, wide=wide)
         else:
             answer = _past(run, ids, np.full(len(ids), run.past_instant(as_of)), wide)
-        return answer.to_pandas() if is_pandas(users) else answer
+        return like(users, answer)
 
     @retry_on_conflict
     def join(
@@ -76,14 +80,11 @@ class Client:
     ) -> Frame:
         """The frame, with each row's vector as of that row's time. `form` says how times that are text are spelled."""
         run = self.published_run()
-        table = Table("The frame", [str(name) for name in frame.columns], iter(()))
-        names = [table.require(user_column, "`user_column`"), table.require(time_column, "`time_column`")]
-        users, times = to_polars(frame, names)
-        instants = read_times(times, table.path, form or FileFormat())
-        ids = pl.Series(user_ids(users), dtype=pl.String)
-        answer = _past(run, ids, instants.fill_null(clock.EARLIEST).to_numpy(), wide)
-        status = pl.when(instants.is_null()).then(pl.lit("no_time")).otherwise("status")
-        return append_columns(frame, answer.with_columns(status=status).drop("user_id"))
+        return join_vectors(frame, user_column, time_column, form or FileFormat(), partial(_past, run, wide=wide))
+
+    def describe(self) -> pl.DataFrame:
+        """One row for each dimension: its wide `column`, its `name`, its `part` of the model and leading `terms`."""
+        return self.published_run().describe()
 
     def embed(self, events: Frame | list[dict[str, Any]], as_of: Time | None = None, *, wide: bool = False) -> Frame:
         """Vectors for events that are passed in, which are not stored: one row for each user, or one in all."""
@@ -93,14 +94,14 @@ class Client:
             run.fitted, to_polars(events), until, cut=as_of is not None, stripped=run.stripped
         )
         answer = vectors.frame(users, run.published.model_version, wide=wide)
-        return answer.to_pandas() if is_pandas(events) else answer
+        return like(events, answer)
 
     @retry_on_conflict
     def similar(self, users: Users, k: int = 10) -> Frame:
         """The `k` users nearest to one user or to a seed audience, by cosine. The seeds are left out."""
         found, similarities = self.published_run().similar(user_ids(users), k)
         answer = pl.DataFrame([pl.Series("user_id", found, pl.String), pl.Series("similarity", similarities)])
-        return answer.to_pandas() if is_pandas(users) else answer
+        return like(users, answer)
 
     def similar_activities(self, activity: str, k: int = 10) -> pl.DataFrame:
         names, vectors, index = self.published_run().activities
@@ -129,7 +130,8 @@ class Client:
             raise TasaError("The limit cannot be negative.")
         with self.published_run().events() as db:
             ids = pl.Series(user_ids(user), dtype=pl.String)
-            return pl.DataFrame(db.table("user_trail", user=ids[0], bucket=int(buckets_of(ids)[0]), size=limit))
+            rows = db.table("user_trail", user=ids[0], bucket=int(buckets_of(ids)[0]), size=limit)
+        return pl.DataFrame(as_exported(rows))
 
     def pinned(self, space: str | None) -> Client:
         """A client that answers from what is published now, whatever is published later."""
@@ -143,7 +145,7 @@ class Client:
         if run is None or not run.table.is_current():
             with self._switching:
                 if self._run is run:
-                    self._run = PublishedRun(self.settings, run)
+                    self._run = PublishedRun(Home(self.settings), run)
                     if self._preload:
                         self._loader = threading.Thread(target=self._load, args=[self._run], daemon=True)
                         self._loader.start()
@@ -158,7 +160,7 @@ class Client:
             self._loader.join()
 
     def _load(self, run: PublishedRun) -> None:
-        with self._loading, suppress(FileNotFoundError):  # erased meanwhile: the next run takes over
+        with self._loading, suppress(Conflict, FileNotFoundError):  # erased meanwhile: the next run takes over
             if run is self._run:
                 run.load()
 

@@ -23,8 +23,8 @@ from tasa.serving import schemas
 from tasa.serving.answers import about, as_json, current_rows, explain, records_of
 from tasa.serving.client import Client
 from tasa.serving.guard import Guard
+from tasa.store.delta import retry_on_conflict
 from tasa.store.home import Home
-from tasa.store.retry import retry_on_conflict
 
 _QUICK_LOOKUP = 100  # this many are answered from memory in less time than handing them to a thread takes
 _NEEDS_KEY: dict[str, Any] = {"openapi_extra": {"security": [{"key": []}]}}
@@ -57,7 +57,7 @@ class _StrictRoute(APIRoute):
 
 
 def api_key(settings: Settings) -> str:
-    return settings.service.api_key or Home(settings.home).secret("api-key")
+    return settings.service.api_key or Home(settings).secret("api-key")
 
 
 def create_app(settings: Settings) -> FastAPI:
@@ -149,9 +149,14 @@ def _add_reads(app: FastAPI, client: Client) -> None:
         check(body.k)
         return answer(body.space, lambda fixed: fixed.similar_activities(str(body.activity), body.k))
 
+    @app.get("/v1/dimensions", response_model=schemas.Rows, **_NEEDS_KEY)
+    def dimensions(space: str | None = None) -> Response:
+        """What each column of the vectors means."""
+        return answer(space, lambda fixed: fixed.describe())
+
     @app.get("/v1/segments", response_model=schemas.Rows, **_NEEDS_KEY)
     def segments(k: int = 8, space: str | None = None) -> Response:
-        """Each segment's size and most over-represented activities."""
+        """Each segment's size, traits and most over-represented activities."""
         return answer(space, lambda fixed: fixed.segments(k).summary)
 
 

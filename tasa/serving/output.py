@@ -43,7 +43,10 @@ def _write_csv(frames: Iterator[pl.DataFrame], path: Path) -> Iterator[int]:
     is_formula = text.str.contains(r"^[=+\-@\t\r]") & ~text.str.contains(r"^-[0-9]+(?:\.[0-9]+)?$")
     with path.open("wb") as file:
         for index, frame in enumerate(frames):
-            frame = frame.with_columns(pl.when(is_formula).then("'" + text).otherwise(text).name.keep())
+            terms = pl.col(pl.List(pl.String)).list.join("; ")
+            frame = frame.with_columns(terms).with_columns(
+                pl.when(is_formula).then("'" + text).otherwise(text).name.keep()
+            )
             lists = [name for name, dtype in frame.schema.items() if dtype == pl.List]
             frame = frame.with_columns(
                 ("[" + pl.col(name).cast(pl.List(pl.String)).list.join(",") + "]").alias(name) for name in lists

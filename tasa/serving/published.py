@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import date
 from functools import cached_property
 from pathlib import Path
@@ -13,18 +13,18 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
-from tasa.config import Settings
 from tasa.core import clock
-from tasa.core.errors import NotFound, SpaceChanged, TasaError
+from tasa.core.errors import DamagedModel, NotFound, SpaceChanged, TasaError
 from tasa.core.trails import Array
+from tasa.embedding.metadata import ModelMetadata, dimensions_frame
 from tasa.embedding.vectors import Vectors, vectors_at
 from tasa.ingest.times import parse_instant
 from tasa.registry.versions import ModelVersion
 from tasa.store.db import Database
 from tasa.store.embeddings import Blocks, Embeddings, Publication
 from tasa.store.events import Events
-from tasa.store.home import Home
-from tasa.store.sources import stripping
+from tasa.store.home import Home, model_folder
+from tasa.store.sources import sources_in_use
 
 if TYPE_CHECKING:
     from tasa.embedding.fitted import FittedModel
@@ -37,9 +37,8 @@ Ids = Sequence[str | None]
 class PublishedRun:
     """Answers from the table's files until `load` has put the blocks, and an index of them, in memory."""
 
-    def __init__(self, settings: Settings, before: PublishedRun | None = None) -> None:
-        self.settings = settings
-        self.home = Home(settings.home)
+    def __init__(self, home: Home, before: PublishedRun | None = None) -> None:
+        self.home = home
         self.table = Embeddings(self.home)
         self.published = self.table.published
         self.in_memory: tuple[Blocks, dict[str | None, int]] | None = None
@@ -47,7 +46,7 @@ class PublishedRun:
         self.last_segments: tuple[int, Segments] | None = None
         same_model = before and _model_of(before.published) == _model_of(self.published)
         self._model: ModelVersion = (
-            before._model if before and same_model else ModelVersion(settings, self.published.model_version)
+            before._model if before and same_model else ModelVersion(home, self.published.model_version)
         )
 
     @property
@@ -57,7 +56,7 @@ class PublishedRun:
     @cached_property
     def stripped(self) -> dict[str, bool]:
         """Which sources the settings strip of personal data."""
-        return stripping(self.settings)
+        return {name: source.strip_personal_data for name, source in sources_in_use(self.home).items()}
 
     @cached_property
     def activities(self) -> tuple[pl.Series, Array, Neighbours]:
@@ -66,6 +65,13 @@ class PublishedRun:
 
         vectors = self.fitted.activity_table().vectors
         return pl.Series(self.fitted.vocabulary.activities["activity"]), vectors, Neighbours(vectors)
+
+    def describe(self) -> pl.DataFrame:
+        """The model is loaded only if its metadata, being of format 1, does not name the dimensions."""
+        with suppress(DamagedModel):
+            if named := ModelMetadata.load(model_folder(self.home, self.published.model_version)).dimensions:
+                return dimensions_frame(named)
+        return dimensions_frame(self.fitted.dimensions())
 
     def load(self) -> None:
         from tasa.serving.neighbours import Neighbours

@@ -5,7 +5,7 @@ from __future__ import annotations
 from datetime import datetime
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, StrictFloat, StrictInt
+from pydantic import BaseModel, ConfigDict, Field, StrictBool, StrictFloat, StrictInt
 
 UserId = str | StrictInt | StrictFloat
 Time = str | StrictInt | StrictFloat
@@ -26,7 +26,7 @@ class Join(Request):
 
 
 class Embed(Request):
-    events: list[dict[str, Time | None]] = Field(
+    events: list[dict[str, Time | StrictBool | None]] = Field(
         examples=[[{"timestamp": "2024-03-13T09:30:00Z", "activity": "view:7"}]]
     )
     as_of: str | None = Field(None, examples=[None])

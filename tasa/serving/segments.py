@@ -1,4 +1,4 @@
-"""Segments: k-means on the stored blocks, each described by its size and its most over-represented activities."""
+"""Segments: k-means on the stored blocks, each described by its size, its traits and its typical activities."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import faiss
 import numpy as np
 import polars as pl
+import pyarrow as pa
 
 from tasa.core.errors import TasaError
 from tasa.core.schema import BUCKETS
@@ -20,12 +21,12 @@ from tasa.trails.vocabulary import Vocabulary
 
 MAX_SEGMENTS = 1_000
 _SAMPLE = 100_000
-_ACTIVITIES = 5
+_ACTIVITIES, _TRAITS = 5, 3
 
 
 @dataclass(frozen=True)
 class Segments:
-    summary: pl.DataFrame  # segment, users, share, activities; the largest is segment 0
+    summary: pl.DataFrame  # segment, users, share, activities, traits; the largest is segment 0
     members: pl.DataFrame  # user_id, segment
     sample: Array  # the unit vectors that the centres were fitted on
     sample_segments: Array
@@ -69,16 +70,27 @@ def find_segments(run: PublishedRun, count: int) -> Segments:
     sample = sample.join(members, on="user_id", maintain_order="left")
     summary = sizes.select("segment", "users", share=pl.col("users") / len(members))
     summary = summary.join(_describe(run, sample, end_bucket), on="segment", how="left", maintain_order="left")
-    return Segments(
-        summary.with_columns(pl.col("activities").fill_null([])), members, points, sample["segment"].to_numpy()
+    segments, names = sample["segment"].to_numpy(), run.describe()["name"].to_list()
+    traits = pl.Series(
+        [_traits(points, segments == segment, names) for segment in summary["segment"]], dtype=pl.List(pl.String)
     )
+    return Segments(summary.with_columns(pl.col("activities").fill_null([]), traits=traits), members, points, segments)
+
+
+def _traits(points: Array, members: Array, names: list[str]) -> list[str]:
+    """The dimensions on which the members lie farthest from everyone, in deviations."""
+    if members.all() or not members.any():
+        return ["typical"]
+    distance = (points[members].mean(axis=0) - points.mean(axis=0)) / np.maximum(points.std(axis=0), 1e-6)
+    return [f"{'high' if distance[i] > 0 else 'low'} {names[i]}" for i in np.argsort(-np.abs(distance))[:_TRAITS]]
 
 
 def _describe(run: PublishedRun, sample: pl.DataFrame, end_bucket: int) -> pl.DataFrame:
     """Only activities of the vocabulary, and only above its floor within the segment, so that none is one person's."""
     folder = model_folder(run.home, run.published.model_version)
     with run.events() as db:
-        Vocabulary.load(folder).attach(db)
+        vocabulary = Vocabulary.load(folder)
+        db.view("activities", pa.table({"activity": vocabulary.activities[0], "name": vocabulary.activity_names}))
         end_bucket = min(end_bucket, sample_shard(db, Selection(until=run.published.as_of), SHARD_EVENTS).stop)
         db.view("members", sample.filter(pl.col("bucket") < end_bucket).select("user_id", "segment").to_arrow())
         limits = {"min_users": ModelMetadata.load(folder).recipe.min_users, "size": _ACTIVITIES}

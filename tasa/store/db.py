@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+import uuid
+from collections.abc import Mapping, Sequence
 from functools import cache
 from importlib.resources import files
 from pathlib import Path
@@ -11,13 +12,18 @@ from typing import TYPE_CHECKING, Any, cast
 
 import duckdb
 import pyarrow as pa
+import pyarrow.parquet as pq
 
+from tasa.core.errors import Conflict
 from tasa.core.files import is_remote
+from tasa.store.delta import conform
 
 if TYPE_CHECKING:
     from upath import UPath
 
 MEMORY_LIMIT = "3GB"
+
+Part = Any  # of a view: the path of a Parquet file, or an Arrow table
 
 
 class Database:
@@ -40,8 +46,11 @@ class Database:
     def __enter__(self) -> Database:
         return self
 
-    def __exit__(self, *error: object) -> None:
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         self._connection.close()
+        files = (path for paths, _ in self._files.values() for path in paths)
+        if isinstance(error, duckdb.Error | OSError) and not all(path.exists() for path in files):
+            raise Conflict from error
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Sent to a worker, it opens there with the same views of files."""
@@ -49,30 +58,35 @@ class Database:
 
     def __setstate__(self, views: dict[str, tuple[Sequence[Path], pa.Schema]]) -> None:
         for name, (paths, schema) in views.items():
-            self.view_files(name, paths, schema)
+            self.view_parts(name, paths, schema)
 
     def view(self, name: str, table: pa.Table) -> None:
         self._connection.register(name, table)
 
-    def view_files(self, name: str, paths: Sequence[Path], schema: pa.Schema) -> None:
-        """A column that a file lacks is null. `file_index` and `file_row_number` say where each row is."""
-        self._files[name] = paths, schema
-        empty = self._connection.from_arrow(schema.empty_table())
-        if not paths:
-            rows = empty.project("*, 0::UBIGINT AS file_index, 0::BIGINT AS file_row_number")
+    def view_parts(self, name: str, parts: Sequence[Part], schema: pa.Schema) -> None:
+        """A column that a part lacks is null. In files, `file_index` and `file_row_number` say where each row is."""
+        if not parts or isinstance(parts[0], pa.Table):
+            table = pa.concat_tables([schema.empty_table(), *(conform(part, schema) for part in parts)])
+            rows = self._connection.from_arrow(table).project(
+                "*, 0::UBIGINT AS file_index, 0::BIGINT AS file_row_number"
+            )
         else:
-            if is_remote(paths[0]) and not self._connection.filesystem_is_registered("s3"):
-                self._connection.register_filesystem(cast("UPath", paths[0]).fs)
+            self._files[name] = parts, schema
+            if is_remote(parts[0]) and not self._connection.filesystem_is_registered("s3"):
+                self._connection.register_filesystem(cast("UPath", parts[0]).fs)
             # DuckDB reads every path as a pattern.
-            literal = ["".join(f"[{c}]" if c in "*?[" else c for c in str(path)) for path in paths]
+            literal = ["".join(f"[{c}]" if c in "*?[" else c for c in str(path)) for path in parts]
             rows = self._connection.read_parquet(literal, hive_partitioning=False, union_by_name=True)
-            present = set(rows.columns)
+            present, types = set(rows.columns), self._connection.from_arrow(schema.empty_table()).types
             columns = (
                 f"{quoted(column) if column in present else 'NULL'}::{kind} AS {quoted(column)}"
-                for column, kind in zip(schema.names, empty.types, strict=True)
+                for column, kind in zip(schema.names, types, strict=True)
             )
             rows = rows.project(f"{', '.join(columns)}, file_index, file_row_number")
         self._connection.register(name, rows)
+
+    def columns(self, view: str) -> list[str]:
+        return self._connection.table(view).columns
 
     def view_query(self, query: str, /, **parameters: Any) -> None:
         """Make the query a view of its own name."""
@@ -85,8 +99,10 @@ class Database:
         """Store the query's result, which may spill to disk, as a table of the query's name."""
         self._connection.execute(f"CREATE OR REPLACE TEMP TABLE {query} AS {_text(query)}", parameters)
 
-    def table(self, query: str, /, **parameters: Any) -> pa.Table:
-        return self._connection.sql(_text(query), params=parameters).to_arrow_table()
+    def table(self, query: str, fragments: Mapping[str, str] | None = None, /, **parameters: Any) -> pa.Table:
+        """`fragments` are SQL for the query's `{blanks}`, where its columns vary. They never hold a value."""
+        text = _text(query).format_map(fragments) if fragments else _text(query)
+        return self._connection.sql(text, params=parameters).to_arrow_table()
 
     def row(self, query: str, /, **parameters: Any) -> dict[str, Any]:
         return self.table(query, **parameters).to_pylist()[0]
@@ -96,10 +112,18 @@ class Database:
         return self._connection.sql(_text(query), params=parameters).to_arrow_reader(1 << 17)
 
 
+def spooled(rows: pa.Table, folder: Path | None) -> Part:
+    """The rows as a file in `folder`, or with none, as they are."""
+    if folder is None:
+        return rows
+    pq.write_table(rows, path := folder / f"{uuid.uuid4().hex}.parquet", compression="lz4", use_dictionary=False)
+    return path
+
+
 def quoted(name: str) -> str:
     return '"' + name.replace('"', '""') + '"'
 
 
 @cache
 def _text(query: str) -> str:
-    return (files("tasa.sql") / f"{query}.sql").read_text("utf-8")
+    return (files(f"{__name__.partition('.')[0]}.sql") / f"{query}.sql").read_text("utf-8")

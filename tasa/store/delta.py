@@ -8,15 +8,17 @@ from __future__ import annotations
 
 import json
 import math
+import random
 import re
 import time
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import cached_property
+from contextlib import contextmanager, suppress
+from functools import cached_property, wraps
 from itertools import chain, takewhile
 from pathlib import Path
-from typing import Any
+from typing import Any, ParamSpec, TypeVar
 from urllib.parse import unquote
 
 import numpy as np
@@ -27,7 +29,7 @@ from deltalake import CommitProperties, DeltaTable, Schema
 from deltalake.exceptions import CommitFailedError, DeltaError
 from deltalake.transaction import AddAction, RemoveAction
 
-from tasa.core.errors import TasaError
+from tasa.core.errors import Conflict, TasaError
 from tasa.core.files import flush, is_remote, read_json, write_json
 from tasa.core.trails import Array
 
@@ -36,10 +38,32 @@ _NOTE_COPY = "_tasa_note.json"  # checkpoints leave out commit info, so a clean-
 _HARMLESS_FEATURES = {"timestampNtz", "vacuumProtocolCheck", "v2Checkpoint"}
 _QUOTES_ROWS = r'minValues|"predicate"'
 
+_RETRIES, _FIRST_PAUSE = 6, 0.05  # seconds
+
 FILE_BYTES = 128 << 20
 
 Rows = Iterable[pa.RecordBatch | pa.Table]
 Note = dict[str, Any]
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+def retry_on_conflict(work: Callable[P, T]) -> Callable[P, T]:
+    """Run `work` again, after a growing pause, if another writer got in its way. It must take its own snapshot.
+
+    Erasure deletes files at once, even under a reader. And where the lock does not reach every machine,
+    a commit can lose to another.
+    """
+
+    @wraps(work)
+    def retrying(*args: P.args, **kwargs: P.kwargs) -> T:
+        for retry in range(_RETRIES):
+            with suppress(Conflict):
+                return work(*args, **kwargs)
+            time.sleep(random.uniform(0, _FIRST_PAUSE * 2**retry))
+        return work(*args, **kwargs)
+
+    return retrying
 
 
 class Snapshot:
@@ -65,6 +89,7 @@ class Snapshot:
                 self._names[path := folder / unquote(file["path"])] = file["path"]
                 self.rows += file["num_records"] or open_parquet(path).metadata.num_rows
         self.files = sorted(self._names)
+        self.columns = [field.name for field in self._table.schema().fields] if self._table else []
         self.note, self.outside_changes = self._latest_note()
 
     def _open(self) -> DeltaTable:
@@ -156,13 +181,15 @@ class Snapshot:
             with open_parquet(path) as file:
                 statistics = json.dumps({"numRecords": file.metadata.num_rows})
             actions.append(AddAction(path.name, path.stat().st_size, {}, now, True, statistics))
-        if table.version() > max(self.version, 0):
-            raise CommitFailedError("another writer made the first commit")
+        if table.version() > max(self.version, 0):  # another writer made the first commit
+            raise Conflict
         declared = {field.name for field in table.schema().fields}
         if new := [field for field in Schema.from_arrow(self.schema).fields if field.name not in declared]:
-            table.alter.add_columns(new, commit_properties=_carrying(None))
+            with _committing(None) as properties:
+                table.alter.add_columns(new, commit_properties=properties)
         version = table.version() + 1
-        table.create_write_transaction(actions, "append", table.schema(), commit_properties=_carrying(note))
+        with _committing(note) as properties:
+            table.create_write_transaction(actions, "append", table.schema(), commit_properties=properties)
         self._keep_copy(note, version)
 
     def find(self, marks: Callable[[pa.ChunkedArray], pa.ChunkedArray], column: str) -> dict[Path, Array]:
@@ -195,10 +222,10 @@ class Snapshot:
             for path in self.folder.glob("*.parquet"):
                 path.unlink()
             return
-        properties = _carrying(None if self.outside_changes else self.note)
-        self._table.vacuum(
-            keep_hours, dry_run=False, enforce_retention_duration=False, full=True, commit_properties=properties
-        )
+        with _committing(None if self.outside_changes else self.note) as properties:
+            self._table.vacuum(
+                keep_hours, dry_run=False, enforce_retention_duration=False, full=True, commit_properties=properties
+            )
         if self.note and not self.outside_changes:
             self._keep_copy(self.note, self._table.version())
 
@@ -233,7 +260,10 @@ def conform(rows: pa.Table, schema: pa.Schema) -> pa.Table:
 
 
 def open_parquet(path: Path) -> pq.ParquetFile:
-    return pq.ParquetFile(path.open("rb") if is_remote(path) else path)
+    try:
+        return pq.ParquetFile(path.open("rb") if is_remote(path) else path)
+    except FileNotFoundError:
+        raise Conflict from None
 
 
 def read_row_groups(path: Path, groups: Sequence[int]) -> list[pa.Table]:
@@ -264,6 +294,10 @@ def _written_at(path: Path) -> float | None:
         return None
 
 
-def _carrying(note: Note | None) -> CommitProperties:
-    """The library would otherwise rebase the commit, whose rows and note were worked out from the older version."""
-    return CommitProperties(custom_metadata={_NOTE: json.dumps(note)}, max_commit_retries=0)
+@contextmanager
+def _committing(note: Note | None) -> Iterator[CommitProperties]:
+    """The library may not retry: it would rebase a commit whose rows and note were worked out from an older version."""
+    try:
+        yield CommitProperties(custom_metadata={_NOTE: json.dumps(note)}, max_commit_retries=0)
+    except CommitFailedError as error:
+        raise Conflict from error

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -14,12 +15,12 @@ import pyarrow.compute as pc
 from pydantic import TypeAdapter
 
 from tasa.core import clock
-from tasa.core.clock import EARLIEST
+from tasa.core.clock import EARLIEST, LATEST
 from tasa.core.errors import TasaError
-from tasa.core.schema import EVENTS, TIME
+from tasa.core.schema import EVENTS, TIME, public_names, schema_with
 from tasa.core.trails import Array
 from tasa.store.db import Database
-from tasa.store.delta import FILE_BYTES, Rows, Snapshot
+from tasa.store.delta import FILE_BYTES, Snapshot
 from tasa.store.home import Home
 
 _SMALL_FILES = 16
@@ -59,6 +60,7 @@ class Events:
 
     def __init__(self, home: Home) -> None:
         self._snapshot = Snapshot(home.events, EVENTS, row_group=1 << 17)
+        self._snapshot.schema = schema_with(self._snapshot.columns)
         self.version = self._snapshot.version
         self.rows = self._snapshot.rows
         self.is_current = self._snapshot.is_current
@@ -79,7 +81,7 @@ class Events:
         return self.state.body.end if self.state.body else 0
 
     def attach(self, db: Database) -> None:
-        db.view_files("events", self._snapshot.files, EVENTS)
+        db.view_parts("events", self._snapshot.files, self._snapshot.schema)
 
     def locate(self, places: pl.DataFrame) -> dict[Path, Array]:
         """Rows by file, from the `file_index` and `file_row_number` that a query of the attached view gave."""
@@ -88,7 +90,7 @@ class Events:
 
     def append(
         self,
-        rows: Rows,
+        rows: pa.RecordBatchReader,
         *,
         replacing: str | None = None,
         outdated: dict[Path, Array] | None = None,
@@ -102,6 +104,7 @@ class Events:
         if replacing in state.sources:
             unwanted = self._snapshot.find(lambda source: pc.equal(source, replacing), "source")
             state = replace(state, sources={name: one for name, one in state.sources.items() if name != replacing})
+        self._snapshot.schema = schema_with([*self._snapshot.columns, *rows.schema.names])
         added = self._snapshot.write(rows)
         if added or unwanted:
             rewrites = state.rewrites + (moved or replacing in self.state.sources)
@@ -125,7 +128,7 @@ class Events:
         if len(small) < _SMALL_FILES:
             return False
         with Database(scratch) as db:
-            db.view_files("events", small, EVENTS)
+            db.view_parts("events", small, self._snapshot.schema)
             self._snapshot.commit(asdict(self.state), self._snapshot.write(db.stream("events_in_order")), small)
         return True
 
@@ -138,7 +141,7 @@ class Events:
         """The state with the totals and the body of these files."""
         now = clock.now()
         with Database() as db:
-            db.view_files("events", files, EVENTS)
+            db.view_parts("events", files, EVENTS)
             totals, body = db.table("source_totals").to_pylist(), find_body(db, now)
         if any(row["incomplete"] for row in totals):
             raise TasaError(
@@ -153,6 +156,25 @@ class Events:
             sources[row["source"]] = SourceTotals(row["events"], row["newest"], received_at, old.first_batch)
         batch = max([state.batch, *(row["last_batch"] for row in totals)])
         return replace(state, batch=batch, sources=sources, body=body)
+
+
+@contextmanager
+def querying_events(home: Home) -> Iterator[tuple[Database, Path]]:
+    """A database with the view `events` as the table stands now, and a scratch folder that lasts as long."""
+    with home.scratch() as scratch, Database(scratch) as db:
+        Events(home).attach(db)
+        yield db, scratch
+
+
+def filled_columns(db: Database, since: int = EARLIEST, until: int = LATEST) -> list[str]:
+    """Those in which any event of the period has a value."""
+    return [name for name, filled in db.row("filled_columns", since=since, until=until).items() if filled]
+
+
+def as_exported(events: pa.Table) -> pa.Table:
+    """The columns that users see, under the names that they know."""
+    names = public_names(events.column_names)
+    return events.select(list(names)).rename_columns(list(names.values()))
 
 
 def find_body(db: Database, now: int) -> Body | None:

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
+from tasa.config import Settings
 from tasa.core.errors import TasaError
 from tasa.core.files import flush, locate, read_json, write_json, write_private
 from tasa.core.progress import log
@@ -19,8 +20,11 @@ FORMAT = 2
 
 
 class Home:
-    def __init__(self, root: str | Path) -> None:
-        self.root = Path(root).absolute()
+    """A step opens the home once and passes it down, with the settings that it was found by."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.root = Path(settings.home).absolute()
         self.models = self.root / "models"
         self.sources = self.root / "sources"
         self.forgotten = self.root / "forgotten.json"
@@ -48,9 +52,9 @@ class Home:
     def embeddings(self) -> Path:
         return self.events.with_name("embeddings")
 
-    def place_tables(self, location: str | None) -> None:
+    def place_tables(self) -> None:
         """The first ingest settles where the tables are. The home remembers it, so readers need no setting."""
-        self._tables = read_json(self._format, {}).get("tables")
+        location, self._tables = self.settings.tables, read_json(self._format, {}).get("tables")
         if location in (None, self._tables):
             return
         if any(self.events.glob("_delta_log/*.json")):

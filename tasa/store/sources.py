@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import hashlib
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
-from tasa.config import DateOrder, Settings, Source, validated
+from tasa.config import DateOrder, Source, validated
 from tasa.core.files import is_remote, prefix_digests, read_json, write_json
-from tasa.store.events import EventsState
+from tasa.core.schema import Kind
+from tasa.store.events import Events, EventsState
 from tasa.store.home import Home
 
 
@@ -25,6 +27,7 @@ class SourceMemory:
     date_order: DateOrder | None = None  # as the source's own values settled it
     files: dict[str, dict[str, Any]] = field(default_factory=dict)  # by digest: how it was read, and what it held
     digests: dict[str, str] = field(default_factory=dict)  # by a hash of the path and the file's times
+    kinds: dict[str, Kind] = field(default_factory=dict)  # of its attributes, by plain name
     tails: dict[str, dict[str, Any]] = field(default_factory=dict)  # by digest: a size, and a row that may be torn
     order: list[str] = field(default_factory=list)  # the digests that earlier loads of the source read, oldest first
 
@@ -35,6 +38,11 @@ class SourceMemory:
         if batch and not afresh:
             return memory
         return SourceMemory(state.batch + 1, memory.settings, order=list(memory.files))
+
+    def source(self, home: Home, name: str, flags: Mapping[str, Any] | None = None) -> Source:
+        """New flags override the settings, which override the remembered flags."""
+        configured = home.settings.sources.get(name, Source()).model_dump(exclude_unset=True)
+        return validated(Source, {**self.settings, **configured, **(flags or {})}, "Bad option")
 
     def save(self, home: Home, name: str, state: EventsState) -> None:
         write_json(home.sources / name / f"{self.first_batch}.json", asdict(self))
@@ -52,23 +60,12 @@ class SourceMemory:
         return self.digests[stamp], stat.st_size
 
 
-def sources_in_use(settings: Settings) -> dict[str, Source]:
-    """Each source that is configured or stored, as ingest reads it: its settings over its remembered flags."""
-    from tasa.store.events import Events
-    from tasa.store.home import Home
-
-    home = Home(settings.home)
-    state, sources = Events(home).state, {}
-    for name in sorted({*settings.sources, *state.sources}):
-        configured = settings.sources[name].model_dump(exclude_unset=True) if name in settings.sources else {}
-        sources[name] = validated(Source, SourceMemory.load(home, name, state).settings | configured, name)
-    return sources
+def sources_in_use(home: Home) -> dict[str, Source]:
+    """Each source that is configured or stored, as ingest reads it."""
+    state = Events(home).state
+    names = sorted({*home.settings.sources, *state.sources})
+    return {name: SourceMemory.load(home, name, state).source(home, name) for name in names}
 
 
-def user_columns(settings: Settings) -> list[str]:
-    return [source.user_column for source in sources_in_use(settings).values()]
-
-
-def stripping(settings: Settings) -> dict[str, bool]:
-    """For each source, whether ingest strips its events of personal data."""
-    return {name: source.strip_personal_data for name, source in sources_in_use(settings).items()}
+def user_columns(home: Home) -> list[str]:
+    return [source.user_column for source in sources_in_use(home).values()]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -12,9 +12,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tasa.core.clock import EARLIEST, LATEST
-from tasa.core.schema import BUCKETS
+from tasa.core.schema import BUCKETS, STANDARD_ATTRIBUTES, Kind
 from tasa.core.trails import Array, Trails, split_by_size
-from tasa.store.db import Database
+from tasa.store.db import Database, quoted
 from tasa.store.hashes import buckets_of
 from tasa.trails.vocabulary import Vocabulary
 
@@ -58,17 +58,65 @@ def shards(db: Database, selection: Selection, events: int | None = None) -> lis
 
 def read_shard(db: Database, vocabulary: Vocabulary, selection: Selection, shard: range = range(BUCKETS)) -> UserTrails:
     vocabulary.attach(db)
-    rows = db.table("trails", **selection.bind(db), first_bucket=shard.start, end_bucket=shard.stop)
+    limits = {"first_bucket": shard.start, "end_bucket": shard.stop}
+    rows = db.table("trails", _attribute_sql(vocabulary), **selection.bind(db), **limits)
     users = rows["user_id"]
     is_first = np.concatenate([[True], pc.not_equal(users[1:], users[:-1]).to_numpy()])[: len(rows)]
-    category = np.empty((len(rows), vocabulary.sizes.category_columns), np.int32)
-    for column in range(category.shape[1]):
-        category[:, column] = rows[f"category_{column + 1}"].to_numpy()
-    activity, time, value = (rows[name].to_numpy() for name in ("activity", "time", "value"))
-    offsets = np.append(np.flatnonzero(is_first), len(rows))
-    trails = Trails.of(offsets, activity, time, category=category, value=value[:, None])
+
+    def matrix(kind: Kind, dtype: type) -> Array:
+        values: Array = np.empty((len(rows), len(columns := vocabulary.columns(kind))), dtype)
+        for place, column in enumerate(columns):
+            values[:, place] = rows[column].to_numpy()
+        return values
+
+    trails = Trails.of(
+        np.append(np.flatnonzero(is_first), len(rows)),
+        rows["activity"].to_numpy(),
+        rows["time"].to_numpy(),
+        category=matrix("category", np.int32),
+        value=matrix("number", np.float32),
+        utc_offset=_utc_offsets(rows, vocabulary.timezones),
+    )
+    if columns := vocabulary.columns("text"):
+        texts = pa.chunked_array([chunk for column in columns for chunk in rows[column].chunks], pa.string())
+        distinct = texts.unique().drop_null()
+        text = pc.index_in(texts, distinct).fill_null(-1).to_numpy().reshape(len(columns), len(rows)).T + 1
+        trails = replace(trails, text=np.ascontiguousarray(text), words=vocabulary.words_of(db, distinct))
     firsts = rows.select(["user_id", "bucket"]).filter(is_first)
     return UserTrails(firsts["user_id"].combine_chunks(), firsts["bucket"].to_numpy(), trails)
+
+
+def _attribute_sql(vocabulary: Vocabulary) -> dict[str, str]:
+    """The parts of trails.sql that depend on which attributes there are."""
+    columns, joins = {}, ""
+    for slot, column in enumerate(vocabulary.columns("category"), 1):
+        columns[column] = f"coalesce(c{slot}.id, 0)"
+        joins += f" LEFT JOIN (FROM categories WHERE slot = {slot}) c{slot} ON c{slot}.category = e.{quoted(column)}"
+    for column in vocabulary.columns("number"):
+        number = f"e.{quoted(column)}"
+        columns[column] = (
+            f"(CASE WHEN {number} IS NULL THEN 'NaN' ELSE greatest(least({number}, 1e30), -1e30) END)::FLOAT"
+        )
+    columns |= {column: f"e.{quoted(column)}" for column in vocabulary.columns("text")}
+    if len(set(vocabulary.timezones.values())) > 1:
+        columns["source"] = "e.source"
+    unhashed = [sql for column, sql in columns.items() if column not in STANDARD_ATTRIBUTES]
+    return {
+        "columns": "".join(f", {sql} AS {quoted(column)}" for column, sql in columns.items()),
+        "joins": joins,
+        "last_ties": f", hash({', '.join(unhashed)})" if unhashed else "",
+    }
+
+
+def _utc_offsets(rows: pa.Table, timezones: dict[str, str]) -> Array:
+    """In seconds, for each event, by the zone of its source."""
+    offsets = np.zeros(len(rows), np.int32)
+    for zone in set(timezones.values()) - {"UTC"}:
+        sources = pa.array([source for source, own in timezones.items() if own == zone])
+        mine = pc.is_in(rows["source"], sources).to_numpy() if "source" in rows.column_names else slice(None)
+        times = pl.Series(rows["time"].to_numpy()[mine]).cast(pl.Datetime("us", "UTC")).dt.convert_time_zone(zone)
+        offsets[mine] = (times.dt.base_utc_offset() + times.dt.dst_offset()).dt.total_seconds()
+    return offsets
 
 
 def read_trails(db: Database, vocabulary: Vocabulary, selection: Selection) -> Iterator[UserTrails]:

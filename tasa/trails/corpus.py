@@ -1,8 +1,8 @@
-"""The trails that a model trains on, kept on disk so that they need not fit in memory."""
+"""The trails that a model trains on, kept on disk where they need not fit in memory."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,7 +11,6 @@ import numpy as np
 
 from tasa.core.progress import track
 from tasa.core.trails import Corpus, Trails
-from tasa.pipeline.cluster import Cluster
 from tasa.store.db import Database
 from tasa.trails.build import HELD_OUT_STRIDE, Selection, read_shard, shards
 from tasa.trails.vocabulary import Vocabulary
@@ -20,23 +19,37 @@ _HELD_OUT_USERS = 10_000
 _HELD_OUT_EVENTS = 500_000
 
 
+ShardMap = Callable[..., Iterator[Any]]
+"""Takes `work, db, shards, *arguments`, and gives `work(db, shard, *arguments)` for each shard, in order."""
+
+
+def map_here(work: Callable[..., Any], db: Database, shards: Sequence[range], *arguments: Any) -> Iterator[Any]:
+    return (work(db, shard, *arguments) for shard in shards)
+
+
 @dataclass(frozen=True)
 class _Shards(Sequence[Trails]):
-    folders: list[Path]
+    """Each is in memory, or in a folder from which it is mapped when it is asked for."""
+
+    parts: list[Trails | Path]
 
     def __len__(self) -> int:
-        return len(self.folders)
+        return len(self.parts)
 
     def __getitem__(self, index: Any) -> Any:
-        files = self.folders[index].glob("*.npy")
-        return Trails.from_arrays({file.stem: np.asarray(np.load(file, "r")) for file in files})
+        if isinstance(part := self.parts[index], Trails):
+            return part
+        return Trails.from_arrays({file.stem: np.asarray(np.load(file, "r")) for file in part.glob("*.npy")})
 
 
-def build_corpus(db: Database, vocabulary: Vocabulary, selection: Selection, folder: Path, cluster: Cluster) -> Corpus:
+def build_corpus(
+    db: Database, vocabulary: Vocabulary, selection: Selection, folder: Path | None, map_shards: ShardMap = map_here
+) -> Corpus:
+    """With no folder, the trails stay in memory."""
     ranges = shards(db, selection)
-    training: list[Path] = []
+    training: list[Trails | Path] = []
     held_out: list[Trails] = []
-    results = cluster.map(_build_shard, db, ranges, vocabulary, selection, folder, len(ranges) == 1)
+    results = map_shards(_build_shard, db, ranges, vocabulary, selection, folder, len(ranges) == 1)
     for saved, spared in track(results, "Building trails", len(ranges)):
         training += [saved] if saved else []
         if sum(len(trails.time) for trails in held_out) < _HELD_OUT_EVENTS:
@@ -47,15 +60,17 @@ def build_corpus(db: Database, vocabulary: Vocabulary, selection: Selection, fol
 
 
 def _build_shard(
-    db: Database, shard: range, vocabulary: Vocabulary, selection: Selection, parent: Path, is_everyone: bool
-) -> tuple[Path | None, Trails]:
-    """The folder of the shard's training trails, if it has any, and its held-out trails."""
+    db: Database, shard: range, vocabulary: Vocabulary, selection: Selection, parent: Path | None, is_everyone: bool
+) -> tuple[Trails | Path | None, Trails]:
+    """The shard's training trails or their folder, if it has any, and its held-out trails."""
     part = read_shard(db, vocabulary, selection, shard)
     is_held_out = part.buckets % HELD_OUT_STRIDE == 0
     if is_everyone and is_held_out.all():  # a handful of users: there is nobody to spare
         is_held_out[:] = False
-    training, folder = part.trails.take(np.flatnonzero(~is_held_out)), parent / str(shard.start)
-    folder.mkdir(parents=True, exist_ok=True)
+    training, held_out = (part.trails.take(np.flatnonzero(rows)) for rows in (~is_held_out, is_held_out))
+    if parent is None or not len(training):
+        return training if len(training) else None, held_out
+    (folder := parent / str(shard.start)).mkdir(parents=True, exist_ok=True)
     for name, array in training.arrays().items():
         np.save(folder / name, array)
-    return folder if len(training) else None, part.trails.take(np.flatnonzero(is_held_out))
+    return folder, held_out

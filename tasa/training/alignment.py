@@ -28,7 +28,9 @@ def align(db: Database, candidate: FittedModel, champion: FittedModel) -> Fitted
 
     new, old = blocks(candidate), blocks(champion)
     both = ~np.isnan(new[:, 0] + old[:, 0])
-    metadata = replace(candidate.metadata, space=champion.metadata.space, idle=champion.metadata.idle)
+    metadata = replace(
+        candidate.metadata, space=champion.metadata.space, idle=champion.metadata.idle, dimensions=champion.dimensions()
+    )
     return replace(candidate, metadata=metadata, alignment=affine_map(new[both], old[both]) if both.any() else None)
 
 

@@ -4,25 +4,25 @@ from __future__ import annotations
 
 import math
 import uuid
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-
-import numpy as np
 
 from tasa.core import clock
 from tasa.core.errors import TasaError
 from tasa.core.progress import log, progress
+from tasa.core.schema import STANDARD_ATTRIBUTES
 from tasa.core.trails import Corpus
 from tasa.embedding.fitted import FittedModel
 from tasa.embedding.metadata import ModelMetadata, Recipe
 from tasa.models import model_class
-from tasa.models.base import Earlier
-from tasa.pipeline.cluster import LOCAL, Cluster
+from tasa.models.base import Earlier, Model
 from tasa.store.db import Database
+from tasa.store.events import filled_columns
 from tasa.trails.build import Selection
-from tasa.trails.corpus import build_corpus
+from tasa.trails.corpus import ShardMap, build_corpus, map_here
 from tasa.trails.vocabulary import Vocabulary
-from tasa.training.loop import Checkpoints, Job
+from tasa.training.loop import Checkpoints, History, Job
 
 
 @dataclass(frozen=True)
@@ -31,36 +31,41 @@ class TrainingData:
 
     vocabulary: Vocabulary
     corpus: Corpus
-    cluster: Cluster = LOCAL
-    attributes: list[str] = field(default_factory=list)  # the optional columns that some event has
+    tie_breakers: list[str] = field(default_factory=list)  # the filled columns that order events of one time
 
 
-def training_data(db: Database, recipe: Recipe, folder: Path, cluster: Cluster = LOCAL) -> TrainingData:
+def training_data(db: Database, recipe: Recipe, folder: Path | None, map_shards: ShardMap = map_here) -> TrainingData:
     period = {"since": recipe.since, "until": recipe.until}
     floors = {"min_users": recipe.min_users, "min_events": recipe.min_events}
     with progress("Building the vocabulary"):
         vocabulary = Vocabulary.build(db, **period, size=recipe.vocabulary_size, **floors)
+        vocabulary = replace(vocabulary, timezones=recipe.timezones)
     if not len(vocabulary.activities):
         often = f", {recipe.min_events} or more times (`vocabulary.min_events`)" * (recipe.min_events > 1)
         raise TasaError(
             f"There is nothing to learn from: before {clock.iso(recipe.until)}, no activity was done by "
             f"{recipe.min_users} or more users{often}. Add events, or lower `vocabulary.min_users`."
         )
-    corpus = build_corpus(db, vocabulary, Selection(recipe.since, recipe.until), folder / uuid.uuid4().hex, cluster)
-    attributes = [name for name, filled in db.row("filled_attributes", **period).items() if filled]
-    return TrainingData(vocabulary, corpus, cluster, attributes)
+    corpus = build_corpus(
+        db, vocabulary, Selection(recipe.since, recipe.until), folder and folder / uuid.uuid4().hex, map_shards
+    )
+    filled = filled_columns(db, **period)
+    return TrainingData(vocabulary, corpus, [name for name in (*STANDARD_ATTRIBUTES, "position") if name in filled])
 
 
 def fit_model(
-    recipe: Recipe, data: TrainingData, start_from: FittedModel | None = None, checkpoints: Checkpoints | None = None
+    recipe: Recipe,
+    data: TrainingData,
+    start_from: FittedModel | None = None,
+    checkpoints: Checkpoints | None = None,
+    run: Callable[[Job, Callable[[History], None]], tuple[Model, History]] = Job.run,
 ) -> FittedModel:
-    """A model in a space of its own."""
+    """A model in a space of its own. `run` takes the training job to wherever it is done."""
     vocabulary, options = data.vocabulary, recipe.options
-    same = np.zeros(1, np.int64)
-    earlier = Earlier(start_from.model, *vocabulary.ids_in(start_from.vocabulary), same, same) if start_from else None
+    earlier = Earlier(start_from.model, *vocabulary.ids_in(start_from.vocabulary)) if start_from else None
     job = Job(model_class(recipe.name), vocabulary.sizes, options, data.corpus, earlier, checkpoints)
     with progress(f"Training {recipe.name}", 1) as report:
-        model, history = data.cluster.fit(
+        model, history = run(
             job, lambda so_far: report(max(so_far.epochs_done / options.epochs, so_far.steps / options.max_steps))
         )
     if not all(map(math.isfinite, history.train_loss)):
@@ -77,6 +82,6 @@ def fit_model(
     }
     space = f"{recipe.name}-{options.dimensions}-{uuid.uuid4().hex[:8]}"
     metadata = ModelMetadata(
-        recipe, model.idle_curves(), space, {**losses, "steps": history.steps}, tie_breakers=data.attributes
+        recipe, model.idle_curves(), space, {**losses, "steps": history.steps}, tie_breakers=data.tie_breakers
     )
-    return FittedModel(metadata, vocabulary, model)
+    return FittedModel(replace(metadata, dimensions=model.describe(vocabulary.names())), vocabulary, model)

@@ -47,7 +47,7 @@ class Probe:
         shard = sample_shard(db, selection, _EVENTS)
         period = {"since": recipe.since, "until": recipe.until}
         common = db.table("probe_activities", **period, stride=HELD_OUT_STRIDE, end_bucket=shard.stop, size=_ACTIVITIES)
-        trails = read_shard(db, Vocabulary(common, Vocabulary.empty().categories), selection, shard).trails
+        trails = read_shard(db, Vocabulary.of(common), selection, shard).trails
         rows, cuts = _middles(trails)
         second_half = trails.spans(trails.cut(rows, cuts), trails.offsets[rows + 1])
         later = np.zeros((len(rows), len(common) + 1), bool)
@@ -88,17 +88,22 @@ class Verdict:
     metrics: dict[str, float] = field(default_factory=dict)
 
 
-def judge(
-    candidate: FittedModel, champion: FittedModel | str, probe: Probe | None, settings: TrainingSettings
-) -> Verdict:
-    """Where there is nothing to compare with, `champion` is the reason why."""
+@dataclass(frozen=True)
+class Rival:
+    """The champion that a candidate starts from, is aligned with and must match; or else why there is none."""
+
+    model: FittedModel | None = None
+    reason: str = ""
+
+
+def judge(candidate: FittedModel, rival: Rival, probe: Probe | None, settings: TrainingSettings) -> Verdict:
     if probe is None:
         too_few = f"Too few held-out users to compare (it takes {MIN_USERS} with varied later activity)."
-        return Verdict(True, champion if isinstance(champion, str) else too_few)
+        return Verdict(True, rival.reason or too_few)
     new = probe.vectors(candidate)
     metrics = {"probe_auc": probe.score(new)}
-    if isinstance(champion, str):
-        return Verdict(True, champion, metrics)
+    if (champion := rival.model) is None:
+        return Verdict(True, rival.reason, metrics)
 
     old = probe.vectors(champion)
     metrics["champion_probe_auc"] = before = probe.score(old)

@@ -23,7 +23,7 @@ class ResumeState:
         self._folder = folder
         self._note = folder / "attempt.json"
         self.checkpoint = CheckpointFile(folder / "checkpoint.safetensors")
-        self._inputs = inputs = {**inputs, "tasa": metadata.version("tasa")}
+        self._inputs = inputs = {**inputs, "folder": str(folder), "tasa": metadata.version("tasa")}
         note = read_json(self._note, {})
         self.run_id: str | None = note["run_id"] if note.get("inputs") == inputs else None
         self.champion: int | None = note.get("champion")

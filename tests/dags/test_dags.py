@@ -1,10 +1,12 @@
 """Each DAG, run by a real Airflow."""
 
 import os
+import re
 import sqlite3
 import subprocess
 import sys
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 
@@ -90,6 +92,21 @@ print(*sorted(bag.dags))
     assert result.stdout.splitlines()[-1] == "tasa_daily_embed tasa_evaluate tasa_forget tasa_weekly_retrain", (
         result.stderr
     )
+
+
+@pytest.mark.parametrize(("daily", "expected"), [("30 2 * * *", "30 2 * * *"), ("every day", "0 4 * * *")])
+def test_schedules_are_a_setting_and_a_mistake_in_it_hides_no_dag(site, daily, expected):
+    environment = airflow_environment(site.settings)
+    site.configure(schedules={"daily": daily})
+    script = "from tasa.dags.shared import schedule; print(schedule('daily').expression)"
+    result = subprocess.run([sys.executable, "-c", script], env=environment, capture_output=True, text=True)
+    assert result.stdout.splitlines()[-1] == expected
+
+
+def test_the_dags_and_the_plugin_use_only_the_public_interface():
+    root = Path(__file__).parents[2]
+    code = "".join(path.read_text() for folder in ("dags", "plugins") for path in (root / folder).glob("*.py"))
+    assert set(re.findall(r"(?:from|import) (tasa[\w.]*)", code)) == {"tasa", "tasa.dags.shared"}
 
 
 def test_a_week_in_the_life(site, database, log):

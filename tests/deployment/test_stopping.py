@@ -45,7 +45,7 @@ def test_a_grandchild_that_left_its_group_is_ended(tmp_path, leave, seconds):
 
 
 def test_ctrl_c_ends_a_running_task(running):
-    home, ports = Home(running.home), free_ports(3)
+    home, ports = Home(running.settings), free_ports(3)
     options = [f"--{name}={port}" for name, port in zip(("airflow-port", "mlflow-port", "port"), ports, strict=True)]
     command = [sys.executable, "-m", "tasa", "up", "--home", running.home, *options]
     with home.lock("train"), subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as up:

@@ -10,8 +10,9 @@ import pytest
 import xlsxwriter
 
 from tasa.config import Source
-from tasa.core import clock
-from tasa.ingest.delivery import Stager
+from tasa.ingest.delivery import Delivery, Stager
+from tasa.ingest.files import File
+from tasa.ingest.mapping import in_settings
 
 HEADER = ["user_id", "timestamp", "activity", "value", "note"]
 ROWS = [
@@ -95,14 +96,20 @@ def stage(tmp_path):
     def stage(content, **settings):
         path = tmp_path / "events"
         path.write_bytes(content.encode() if isinstance(content, str) else content)
-        return Stager(tmp_path, clock.now()).stage("default", Source(**settings), path, 0)
+        return Stager(tmp_path).stage(
+            Delivery("default", File(path), in_settings("default")), Source(**settings), 0, {}
+        )
 
     return stage
 
 
 def events(delivery):
     assert delivery.refusal is None
-    return pl.read_parquet(delivery.staged.read_bytes()).drop("row").sort("timestamp", "user_id")
+    return (
+        pl.concat(pl.read_parquet(part.read_bytes()) for part in delivery.staged)
+        .drop("row")
+        .sort("timestamp", "user_id")
+    )
 
 
 def test_the_clean_file(stage):
@@ -222,7 +229,8 @@ def test_a_file_that_cannot_be_read_is_refused_with_its_cause(stage, content, wo
 
 @pytest.mark.parametrize("content", ["", "\n", "user_id,timestamp,activity", "user_id,timestamp,activity\n"])
 def test_a_file_with_no_rows_is_no_error(stage, content):
-    assert events(stage(content)).is_empty()
+    delivery = stage(content)
+    assert (delivery.refusal, delivery.rows, delivery.staged) == (None, 0, [])
 
 
 def test_a_quoted_line_break_is_part_of_its_field(stage):

@@ -37,13 +37,13 @@ def test_mlflow_holds_the_run_and_a_model_that_embeds_on_its_own(site, log, tmp_
         "import sys, mlflow, pandas; mlflow.set_tracking_uri(sys.argv[1]);"
         "model = mlflow.pyfunc.load_model('models:/tasa@champion');"
         "model.predict(pandas.read_parquet('events.parquet')).to_parquet('vectors.parquet');"
-        "print(sys.modules['tasa'].__file__, sys.modules['tasa.sql'].__file__)"
+        "print('tasa' in sys.modules)"
     )
     loaded = subprocess.run(
         [sys.executable, "-c", script, registry.tracking_uri], cwd=tmp_path, capture_output=True, text=True
     )
     assert loaded.returncode == 0, loaded.stderr
-    assert loaded.stdout.count("/code/tasa/") == 2  # the model's own copy, not the installed package
+    assert loaded.stdout == "False\n"  # it ran its own copy of the code
     assert_same_vectors(pl.read_parquet(tmp_path / "vectors.parquet").cast({"user_id": pl.String}), site.export())
 
 

@@ -25,7 +25,7 @@ def rows(response):
 
 def test_every_route_but_health_and_the_docs_needs_the_key(http, published):
     paths = http.get("/openapi.json").json()["paths"]
-    assert len(paths) == 10
+    assert len(paths) == 11
     for path, methods in paths.items():
         for headers in ({"Authorization": ""}, {"Authorization": "Bearer wrong"}):
             status = http.request(next(iter(methods)), path, headers=headers).status_code

@@ -12,6 +12,7 @@ import pytest
 
 from tasa.embedding.frames import embed_events
 from tasa.registry.versions import load_model
+from tasa.store.home import Home
 from tests.logs import Site, assert_same_vectors, user
 
 
@@ -45,7 +46,7 @@ def test_its_events_are_recognised_under_other_columns(old):
 
 @pytest.mark.parametrize("version", range(1, 7))
 def test_each_of_its_models_gives_the_vectors_that_it_gave(old, version):
-    fitted = load_model(old.settings, version)
+    fitted = load_model(Home(old.settings), version)
     users, vectors = embed_events(
         fitted, pl.read_csv(old.folder / "events.csv"), fitted.metadata.recipe.until, cut=True
     )

@@ -6,9 +6,9 @@ import sys
 
 import pytest
 from deltalake import DeltaTable
-from deltalake.exceptions import CommitFailedError
 
 from tasa.cli.launch.processes import LOOPBACK, Processes, fetch
+from tasa.core.errors import Conflict
 from tasa.core.files import locate
 from tasa.store.events import Events
 from tasa.store.home import Home
@@ -67,7 +67,7 @@ def test_the_whole_life_of_a_user_on_s3(site, bucket, published, log):
 
 def test_writers_that_share_no_lock_neither_lose_nor_double_events(site, tmp_path, new_site):
     site.configure(tables="s3://lake/two").ingest(events_of(("first", 1, "x")))
-    stale = Events(Home(site.home))
+    stale = Events(Home(site.settings))
     machines = [site.copy_to(tmp_path / str(number)) for number in range(3)]
     children = [
         Child(machine, "ingest", machine.write(events_of((user(number), 2, "x"), ("shared", 2, "x"))))
@@ -75,6 +75,6 @@ def test_writers_that_share_no_lock_neither_lose_nor_double_events(site, tmp_pat
     ]
     assert [child.result().code for child in children] == [0, 0, 0]
     assert sorted(site.export("events")["user_id"]) == ["first", user(0), user(1), user(2), "shared"]
-    with pytest.raises(CommitFailedError):
+    with pytest.raises(Conflict):
         stale.expire(stale.older_than(2**60), 2**60)
     assert "another home" in new_site(tables="s3://lake/two").fails("ingest", site.write(events_of(("a", 1, "x"))))

@@ -24,7 +24,7 @@ def test_the_memory_for_chosen_users_does_not_grow_with_the_others_events(tmp_pa
     chosen = pa.array([*map(str, range(500)), *(f"stranger {n}" for n in range(2 * BUCKETS))])
     with Database() as db:
         db._connection.execute("SET threads = 2")  # each has buffers of its own
-        db.view_files("events", [events_file(tmp_path / "events.parquet", 100_000, 20)], EVENTS)
-        (part,) = read_trails(db, Vocabulary.empty(), Selection(users=chosen))
+        db.view_parts("events", [events_file(tmp_path / "events.parquet", 100_000, 20)], EVENTS)
+        (part,) = read_trails(db, Vocabulary.of(), Selection(users=chosen))
     assert sorted(map(int, part.users.to_pylist())) == list(range(500))
     assert (part.trails.lengths == 20).all()

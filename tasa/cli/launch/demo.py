@@ -16,8 +16,7 @@ from tasa.cli.launch.processes import Processes, interrupt_on_termination
 from tasa.config import Settings, load_settings
 from tasa.core.errors import TasaError
 from tasa.core.progress import progress
-from tasa.pipeline.status import status
-from tasa.store.home import Home
+from tasa.pipeline.interface import Pipeline
 
 _LAST_DAY = date(2017, 12, 31)
 _SETTINGS = """\
@@ -27,7 +26,8 @@ sources:
     paths: data/purchases
     user_column: household_id
     time_column: transaction_timestamp
-    activity_column: [product_type, product_id]
+    activity_column: product_id
+    activity_name_column: product_type
     category_column: product_category
     value_column: sales_value
   coupons:
@@ -57,7 +57,7 @@ evaluation:
 def run_demo(settings: Settings, say: Callable[[str], None]) -> tuple[Path, dict[str, Any]]:
     """Returns the demo's home and its evaluation. It never runs in a home that holds anything else."""
     root = Path(".tasa-demo") if Path(settings.home) == Path(".tasa").absolute() else Path(settings.home)
-    home, config = Home(root), root / "tasa.yaml"
+    config = root / "tasa.yaml"
     is_demo = config.is_file() and config.read_text("utf-8").startswith(_SETTINGS.splitlines()[0])
     if not is_demo and root.exists() and any(root.iterdir()):
         raise TasaError(f"{root} is not empty, and the demo needs a home of its own. Name another with --home.")
@@ -80,14 +80,14 @@ def run_demo(settings: Settings, say: Callable[[str], None]) -> tuple[Path, dict
     deliver("history", last_day=False)
     demographics.write_parquet(root / "data" / "demographics.parquet")
     interrupt_on_termination()
-    with Processes(home.root / "logs", airflow_environment(settings)) as processes:
+    with Processes(root.absolute() / "logs", airflow_environment(settings)) as processes:
         with progress("Setting up Airflow"):
             processes.run("airflow-migrate", [*AIRFLOW, "db", "migrate"])
         run("tasa_weekly_retrain", "ingest a year of purchases, coupons and campaigns; train; embed everyone")
         deliver("last-day", last_day=True)
         run("tasa_daily_embed", "ingest one more day; embed the households that it changed")
         run("tasa_evaluate", "predict the last four weeks from demographics, without and with the embeddings")
-    return Path(os.path.relpath(root)), status(settings)["evaluation"]
+    return Path(os.path.relpath(root)), Pipeline(settings).status()["evaluation"]
 
 
 def _sample() -> tuple[dict[str, tuple[pl.DataFrame, str]], pl.DataFrame]:

@@ -5,11 +5,10 @@ from __future__ import annotations
 import json
 import os
 import sys
+from importlib.resources import files
 from importlib.util import find_spec
 from pathlib import Path
 
-import tasa.dags
-import tasa.plugins
 from tasa.cli.launch.processes import LOOPBACK
 from tasa.config import Settings
 from tasa.core.errors import TasaError
@@ -28,12 +27,12 @@ def airflow_environment(settings: Settings, port: int = 8080) -> dict[str, str]:
     """The environment under which Airflow runs the DAGs on this home."""
     if find_spec("airflow") is None:
         raise TasaError("This needs Airflow. Install tasa with its `airflow` extra.")
-    home = Home(settings.home)
+    home = Home(settings)
     home.airflow.mkdir(mode=0o700, parents=True, exist_ok=True)
     write_private(passwords := home.airflow / "passwords.json", json.dumps({USER: password(home)}))
     options = {
-        "CORE__DAGS_FOLDER": Path(tasa.dags.__file__).parent,
-        "CORE__PLUGINS_FOLDER": Path(tasa.plugins.__file__).parent,
+        "CORE__DAGS_FOLDER": files("tasa.dags"),
+        "CORE__PLUGINS_FOLDER": files("tasa.plugins"),
         "CORE__LOAD_EXAMPLES": False,
         "CORE__DAGS_ARE_PAUSED_AT_CREATION": False,
         "CORE__PARALLELISM": 3,

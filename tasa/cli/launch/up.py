@@ -25,8 +25,8 @@ class Ports:
 def run_stack(settings: Settings, ports: Ports, say: Callable[[str], None]) -> None:
     from tasa.registry.database import tracking_uri
 
-    home = Home(settings.home)
-    store = tracking_uri(settings)
+    home = Home(settings)
+    store = tracking_uri(home)
     own_mlflow = not store.startswith("http")
     mlflow_url = f"http://{LOOPBACK}:{ports.mlflow}" if own_mlflow else store
     require_free_port(LOOPBACK, ports.airflow, "--airflow-port")

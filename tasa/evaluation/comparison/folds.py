@@ -12,6 +12,7 @@ from sklearn.metrics import roc_auc_score
 
 from tasa.core.errors import TasaError
 from tasa.core.trails import Array
+from tasa.evaluation.comparison.results import Result
 from tasa.evaluation.problems import Problem
 
 _VALIDATION_STRIDE = 5
@@ -32,14 +33,6 @@ class Fold:
 
     def with_labels(self, count: int) -> Fold:
         return replace(self, train=self.train[:count])
-
-
-@dataclass(frozen=True)
-class Result:
-    """Means over the folds."""
-
-    auc: float
-    seconds: float
 
 
 def folds_of(problem: Problem) -> list[Fold]:

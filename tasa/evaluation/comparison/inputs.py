@@ -5,7 +5,6 @@ from __future__ import annotations
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 import numpy as np
 import polars as pl
@@ -15,8 +14,9 @@ from tasa.core.trails import UNKNOWN, Array, Trails
 from tasa.embedding.fitted import FittedModel
 from tasa.embedding.metadata import Recipe
 from tasa.embedding.vectors import trails_at, vectors_at
+from tasa.evaluation.comparison.results import ComparedModel
 from tasa.evaluation.problems import Problem
-from tasa.evaluation.reconstruction import Scores, reconstruction_scores
+from tasa.evaluation.reconstruction import reconstruction_scores
 from tasa.models.baselines.cbow import activity_sets
 from tasa.store.db import Database
 from tasa.trails.vocabulary import Vocabulary
@@ -25,16 +25,6 @@ from tasa.training.fitting import TrainingData, fit_model
 _STOPPING_STRIDE = 3
 _SCORED_EVENTS = 100_000
 _RNN_EVENTS = 100
-
-
-@dataclass(frozen=True)
-class ComparedModel:
-    name: str
-    recipe: Recipe
-    fit_seconds: float
-    fit_cpu_seconds: float  # summed over threads
-    history: dict[str, Any]
-    reconstruction: dict[str, Scores]  # by mode; empty for a model that has no decoder
 
 
 def set_test_trails_aside(data: TrainingData) -> tuple[TrainingData, Trails]:
@@ -89,9 +79,9 @@ class Moments:
     def inputs(self, db: Database, vocabulary: Vocabulary, one_hot_events: int) -> Inputs:
         """Without vectors. Rows that have no known activity all point at one blank, which stands first."""
         activities = vocabulary.sizes.activities
-        sets, trails = [csr_array((1, activities), dtype=np.float32)], [_blank(vocabulary.sizes.category_columns)]
+        sets, trails = [csr_array((1, activities), dtype=np.float32)], [_blank()]
         place, placed = np.zeros(len(self._users), np.int64), 1
-        for rows, group in trails_at(db, vocabulary, self._users, self._times):
+        for rows, group in trails_at(db, Vocabulary.of(vocabulary.activities), self._users, self._times):
             sets.append(activity_sets(group, activities, one_hot_events))
             trails.append(group.known().last(_RNN_EVENTS))
             place[rows] = np.where(trails[-1].lengths, placed + np.arange(len(rows)), 0)
@@ -99,7 +89,5 @@ class Moments:
         return Inputs(vstack(sets, "csr"), Trails.concatenate(trails)).take(place)
 
 
-def _blank(category_columns: int) -> Trails:
-    unknown = np.full((1, 1 + category_columns), UNKNOWN, np.int32)
-    value = np.full((1, 1), np.nan, np.float32)
-    return Trails.of(np.arange(2), unknown[:, 0], np.zeros(1, np.int64), category=unknown[:, 1:], value=value)
+def _blank() -> Trails:
+    return Trails.of(np.arange(2), np.full(1, UNKNOWN, np.int32), np.zeros(1, np.int64))

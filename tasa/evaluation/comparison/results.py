@@ -4,12 +4,9 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 from statistics import fmean
+from typing import Any
 
-from tasa.core.errors import TasaError
-from tasa.evaluation.comparison.folds import Result
-from tasa.evaluation.comparison.inputs import ComparedModel
-from tasa.evaluation.comparison.scarce import RIVALS, ScarceAucs
-from tasa.evaluation.comparison.supervised import TaskAucs
+from tasa.embedding.metadata import Recipe
 
 METRICS = {
     "accuracy": "Accuracy",
@@ -19,7 +16,47 @@ METRICS = {
     "rouge_2": "ROUGE-2",
     "rouge_w": "ROUGE-w",
 }
+BASELINE, RIVALS = "SB", ("DR", "SB+DR")  # the systems of the scarce-label experiment
 MODE_NAMES = {"teacher_forced": "teacher-forced", "free_running": "free-running"}
+
+
+@dataclass(frozen=True)
+class ComparedModel:
+    name: str
+    recipe: Recipe
+    fit_seconds: float
+    fit_cpu_seconds: float  # summed over threads
+    history: dict[str, Any]
+    reconstruction: dict[str, dict[str, float]]  # by mode; empty for a model that has no decoder
+
+
+@dataclass(frozen=True)
+class Result:
+    """Means over the folds."""
+
+    auc: float
+    seconds: float
+
+
+@dataclass(frozen=True)
+class TaskAucs:
+    task: str
+    rows: int  # that were scored
+    positives: int
+    margin: float  # of the best AUC
+    systems: dict[str, Result]
+
+
+@dataclass(frozen=True)
+class ScarceAucs:
+    """One task at one number of training labels. AUCs are means over the folds."""
+
+    task: str
+    labels: int
+    all_labels: bool  # the task has no more to give
+    auc: dict[str, float]  # each fold takes the size that does best on its validation rows
+    chosen_sizes: dict[str, list[int]]  # by fold
+    auc_by_size: dict[str, dict[int, float]]
 
 
 @dataclass(frozen=True)
@@ -42,10 +79,6 @@ class Comparison:
     notes: list[str] = field(default_factory=list)
     refused: list[str] = field(default_factory=list)
     files: list[str] = field(default_factory=list)
-
-    def raise_if_refused(self) -> None:
-        if self.refused:
-            raise TasaError("\n".join(self.refused))
 
     @property
     def autoencoders(self) -> list[ComparedModel]:

@@ -7,7 +7,6 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 from sklearn.metrics import roc_auc_score
@@ -15,22 +14,10 @@ from sklearn.metrics import roc_auc_score
 from tasa.evaluation.comparison.folds import Fold
 from tasa.evaluation.comparison.inputs import Inputs
 from tasa.evaluation.comparison.linear import fit_linear
+from tasa.evaluation.comparison.results import BASELINE, RIVALS, ScarceAucs
 from tasa.evaluation.problems import Problem
 
 MODEL = "cbow"
-BASELINE, RIVALS = "SB", ("DR", "SB+DR")
-
-
-@dataclass(frozen=True)
-class ScarceAucs:
-    """One task at one number of training labels. AUCs are means over the folds."""
-
-    task: str
-    labels: int
-    all_labels: bool  # the task has no more to give
-    auc: dict[str, float]  # each fold takes the size that does best on its validation rows
-    chosen_sizes: dict[str, list[int]]  # by fold
-    auc_by_size: dict[str, dict[int, float]]
 
 
 def score_scarce(problem: Problem, folds: Sequence[Fold], inputs: Inputs, counts: Sequence[int]) -> list[ScarceAucs]:

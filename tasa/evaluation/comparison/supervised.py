@@ -10,9 +10,10 @@ import numpy as np
 
 from tasa.core.trails import Array
 from tasa.evaluation.comparison.attrnn import fit_attrnn
-from tasa.evaluation.comparison.folds import Fold, Result, margin, measure
+from tasa.evaluation.comparison.folds import Fold, margin, measure
 from tasa.evaluation.comparison.inputs import Inputs
 from tasa.evaluation.comparison.linear import fit_linear, standardised
+from tasa.evaluation.comparison.results import TaskAucs
 from tasa.evaluation.problems import Problem
 
 
@@ -22,15 +23,6 @@ class Lineup:
     appended: str  # the model whose vectors are added to the one-hot regression and to attRNN
     attrnn: bool
     seed: int
-
-
-@dataclass(frozen=True)
-class TaskAucs:
-    task: str
-    rows: int  # that were scored
-    positives: int
-    margin: float  # of the best AUC
-    systems: dict[str, Result]
 
 
 def linear_name(model: str) -> str:

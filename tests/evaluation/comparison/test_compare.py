@@ -18,6 +18,7 @@ from tasa.core.options import MODELS
 from tasa.registry.database import tracking_uri
 from tasa.store.embeddings import Embeddings
 from tasa.store.home import Home
+from tests.logs import Site
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "yoochoose"
 AUTOENCODERS = {"ae", "seq2seq", "ta-seq2seq", "isa", "tasa"}
@@ -124,7 +125,7 @@ def test_mlflow_gets_a_run_for_each_model_and_the_plots_but_no_user_and_no_versi
     assert files == {"reconstruction.png", "auc.png", "scarce_labels.png", "embedding_size.png", "comparison.json"}
     assert "person-" not in f"{output}{report}{found}"
     assert not client.search_registered_models()
-    assert Embeddings(Home(folder / "home")).publication is None
+    assert Embeddings(Home(Site(folder).settings)).publication is None
 
 
 def test_without_labels_there_is_only_reconstruction_and_it_is_repeatable(full_run, folder):

@@ -1,4 +1,4 @@
-"""The Embeddings page of the Airflow UI."""
+"""Gathering what the Embeddings page of the Airflow UI shows."""
 
 from __future__ import annotations
 
@@ -19,9 +19,9 @@ _RUNS = 60
 _VERSIONS = 20
 
 
-def overview(settings: Settings, base: str, user: str = "") -> str:
+def overview(home: Home, base: str, user: str = "") -> str:
     """`base` is the address that the page is served under. With `user`, it also shows their trail and lookalikes."""
-    home, state = Home(settings.home), status(settings, _RUNS)
+    settings, state = home.settings, status(home, _RUNS)
     files = sorted(home.evaluations.glob("*.json"), key=lambda path: int(path.stem))[-_VERSIONS:]
     evaluations = [read_json(path, None) for path in files]
     lifts: dict[str, dict[int, float | None]] = {}
