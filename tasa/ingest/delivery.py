@@ -103,11 +103,11 @@ class Stager:
             last_row = max(0, last_row, *batch[ROW].tail(1))
             if len(events):
                 rows = hashed(events, delivery.source, self.forgotten.key)
-                rows = rows.append_column("row", events[ROW].cast(pl.Int64).to_arrow())
+                rows = rows.append_column("row", pa.array(events[ROW].to_numpy(), pa.int64()))
                 rows = rows.append_column("delivery", pa.repeat(pa.scalar(number, pa.int32()), len(rows)))
                 delivery.staged.append(spooled(rows, self.folder))
                 delivery.stored_columns.update(rows.column_names)
-                delivery.tail = pl.DataFrame(rows[-1:]).select("row", *TAIL).cast(pl.Int64).row(0, named=True)
+                delivery.tail = pl.DataFrame(rows[-1:].select(["row", *TAIL])).cast(pl.Int64).row(0, named=True)
             if self.preview and not mapping.parser.in_doubt:
                 break
         delivery.reject(pl.DataFrame(table.malformed, {ROW: pl.Int64, "reason": pl.String}, orient="row"))

@@ -236,4 +236,4 @@ def hashed(events: pl.DataFrame, source: str, key: str) -> pa.Table:
         content_hash=content_hashes(events),
         extra_hash=hash_texts(key + events["extra"]) >> 33,
     )
-    return conform(columns.to_arrow(), schema_with(events.columns))
+    return conform(columns.drop(ROW).to_arrow(), schema_with(events.columns))
