@@ -6,9 +6,7 @@ SELECT
         epoch_us(timestamp) >= $cutoff
         AND ($activity = '' OR regexp_full_match(activity, $activity))
         AND ($source = '' OR regexp_full_match(source, $source))
-        AND ($category = '' OR len([
-            name FOR name IN list_value(*COLUMNS('^category')) IF regexp_full_match(name, $category)
-        ]) > 0)
+        AND ($category = '' OR coalesce(greatest(UNPACK(regexp_full_match(COLUMNS('^category'), $category))), false))
     ) AS label
 FROM events
 WHERE epoch_us(timestamp) < $window_end

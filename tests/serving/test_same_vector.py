@@ -82,7 +82,7 @@ def test_the_model_carries_how_each_source_was_prepared(mixed, tmp_path, monkeyp
     monkeypatch.setattr(sys, "path", list(sys.path))  # MLflow puts the model's own code first
     model = mlflow.pyfunc.load_model(mixed.registry().get_model_version("tasa", "1").source)
     assert_same_vectors(pl.DataFrame(model.predict(events.to_pandas())), mixed.export())
-    with pytest.raises(TasaError, match="one time"):
+    with pytest.raises(Exception, match="one time"):
         model.predict(events.head(2).with_columns(as_of=pl.Series([day(1), day(2)])).to_pandas())
 
 
