@@ -1,6 +1,7 @@
-"""The CoLES peer, by pytorch-lifestream: `python coles.py EVENTS OUT SEED`, under coles-requirements.txt.
+"""The CoLES peer, by pytorch-lifestream: `python coles.py EVENTS OUT SEED [MINUTES]`, under coles-requirements.txt.
 
-It imports nothing of this project. The last line that it prints is the seconds that fitting and embedding took.
+It imports nothing of this project. MINUTES bounds the CPU time of training. The last line that it prints is the
+CPU seconds that fitting and embedding took.
 """
 
 from __future__ import annotations
@@ -29,20 +30,30 @@ Record = dict[str, torch.Tensor]
 
 
 def columns_of(events: pd.DataFrame) -> Record:
-    """Ids for the activity and the category (0 pads, 1 is rare), and logarithms of the gap and the value."""
+    """Ids for each column of strings (0 pads, 1 is rare), and logarithms of the gap and of each number."""
     seconds = (events["timestamp"] - events["timestamp"].min()).dt.total_seconds()
     columns = {"event_time": seconds, "gap": np.log1p(seconds.groupby(events["user_id"]).diff().fillna(0))}
-    if "value" in events:
-        value = events["value"].fillna(0)
-        columns["value"] = np.sign(value) * np.log1p(value.abs())
+    for name in events.select_dtypes("number"):
+        value = events[name].fillna(0)
+        columns[name] = np.sign(value) * np.log1p(value.abs())
     tensors = {name: torch.tensor(column.to_numpy(), dtype=torch.float32) for name, column in columns.items()}
-    for name in events.columns.intersection(["activity", "category"]):
+    for name in events.columns.difference(["user_id", "timestamp", *columns]):
         common = events.groupby(name)["user_id"].transform("nunique") >= MIN_USERS
         tensors[name] = torch.tensor(pd.factorize(events[name].where(common))[0] + 2)
     return tensors
 
 
-def embed(events: pd.DataFrame) -> pd.DataFrame:
+class CpuBudget(lightning.Callback):
+    """Stops training after this many minutes of CPU time, so that a busy machine does not shorten it."""
+
+    def __init__(self, minutes: float) -> None:
+        self.deadline = time.process_time() + 60 * minutes
+
+    def on_train_batch_end(self, trainer: lightning.Trainer, *_: object, **__: object) -> None:
+        trainer.should_stop = time.process_time() > self.deadline
+
+
+def embed(events: pd.DataFrame, minutes: float) -> pd.DataFrame:
     events = events.sort_values(["user_id", "timestamp"], ignore_index=True)
     lengths = events.groupby("user_id", sort=False).size()
     columns = columns_of(events)
@@ -53,7 +64,7 @@ def embed(events: pd.DataFrame) -> pd.DataFrame:
     encoder = RnnSeqEncoder(
         trx_encoder=TrxEncoder(
             embeddings={name: {"in": int(columns[name].max()) + 1, "out": 32} for name in ids},
-            numeric_values={name: "identity" for name in ("gap", "value") if name in columns},
+            numeric_values={name: "identity" for name in columns if name not in ("event_time", *ids)},
         ),
         hidden_size=DIMENSIONS,
         type="gru",
@@ -68,12 +79,14 @@ def embed(events: pd.DataFrame) -> pd.DataFrame:
     trainer = lightning.Trainer(
         max_epochs=EPOCHS,
         accelerator="cpu",
+        callbacks=[CpuBudget(minutes)],
         logger=False,
         enable_checkpointing=False,
         enable_progress_bar=False,
         enable_model_summary=False,
     )
     trainer.fit(module, PtlsDataModule(train_data=slices, train_batch_size=BATCH))
+    print(f"{trainer.global_step} steps, at {trainer.num_training_batches} to an epoch")
 
     encoder.eval()
     vectors = np.zeros((len(records), DIMENSIONS), np.float32)
@@ -83,12 +96,12 @@ def embed(events: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame({"user_id": lengths.index, "embedding": list(vectors)})
 
 
-def main(events_file: str, out: str, seed: str) -> None:
+def main(events_file: str, out: str, seed: str, minutes: str = "inf") -> None:
     lightning.seed_everything(int(seed))
     events = pd.read_parquet(events_file)
-    started = time.perf_counter()
-    embeddings = embed(events)
-    seconds = time.perf_counter() - started
+    started = time.process_time()
+    embeddings = embed(events, float(minutes))
+    seconds = time.process_time() - started
     embeddings.to_parquet(out)
     print(seconds)
 

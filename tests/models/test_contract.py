@@ -12,7 +12,7 @@ from sklearn.model_selection import cross_val_score
 from sklearn.preprocessing import scale
 
 from tasa.core.clock import DAY, SECOND
-from tasa.core.options import MODELS, Options, Sizes
+from tasa.core.options import MODELS, Names, Options, Sizes
 from tasa.core.trails import UNKNOWN, Corpus, Trails, offsets_of
 from tasa.models import model_class
 from tasa.models.base import Earlier
@@ -136,6 +136,13 @@ def test_every_activity_has_a_vector(name):
     for column in (table.vectors, table.theta, table.mu):
         assert column is None or (len(column) == SIZES.activities and np.isfinite(column).all())
     assert len(np.unique(table.vectors[1:], axis=0)) == SIZES.activities - 1
+
+
+def test_every_column_has_a_name_of_its_own(name):
+    names = Names([f"activity {n}" for n in range(SIZES.activities)], ["unknown"], ["unknown"], [], [], [])
+    dimensions = trained(name).describe(names)
+    assert len(dimensions) == len({dimension.name for dimension in dimensions}) == 16
+    assert all(dimension.name and dimension.part for dimension in dimensions)
 
 
 def test_a_warm_start_follows_each_activity_to_its_new_id(name):

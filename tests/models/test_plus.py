@@ -138,7 +138,7 @@ def test_the_seed_decides_the_model(model, trails):
     assert not np.allclose(train(trails, seed=1).encode(trails), model.encode(trails), atol=1e-3)
 
 
-@pytest.mark.parametrize("dimensions", [2, 3, 7, 16, 128, 400])
+@pytest.mark.parametrize("dimensions", [2, 3, 7, 16, 128, 400, 1024])
 def test_there_are_as_many_columns_as_asked_for(dimensions):
     trails = shop(users=40)
     vectors = whole(train(trails, dimensions=dimensions), trails)
@@ -159,6 +159,7 @@ AWKWARD = {
     "nothing known": lambda t: replace(t, activity=t.activity * 0, category=t.category * 0),
     "no values": lambda t: replace(t, value=t.value * np.nan),
     "wild values": lambda t: replace(t, value=np.resize(np.float32([3e38, 3e38, -3e38, 0, np.nan]), t.value.shape)),
+    "no numbers": lambda t: replace(t, value=t.value[:, :0]),
     "no categories": lambda t: replace(t, category=t.category[:, :0]),
     "two categories": lambda t: replace(t, category=np.hstack([t.category, t.category // 2])),
 }
@@ -168,7 +169,12 @@ AWKWARD = {
 @pytest.mark.parametrize("name", AWKWARD)
 def test_awkward_logs_train_retrain_and_embed(name):
     trails = AWKWARD[name](shop(users=30))
-    sizes = Sizes(int(trails.activity.max()) + 1, int(trails.category.max(initial=0)) + 1, trails.category.shape[1], 1)
+    sizes = Sizes(
+        int(trails.activity.max()) + 1,
+        int(trails.category.max(initial=0)) + 1,
+        trails.category.shape[1],
+        trails.value.shape[1],
+    )
     first = train(trails, sizes)
     second = train(trails, sizes, start(first, np.arange(sizes.activities), np.arange(sizes.categories)))
     for model in (first, second):
@@ -182,7 +188,7 @@ def test_awkward_logs_train_retrain_and_embed(name):
 def test_every_shard_is_learned_from_and_none_is_written_to(trails):
     shards = [trails.take(np.arange(start, len(trails), 10)) for start in range(10)]  # one taste to a shard
     for shard in shards:
-        for column in (shard.offsets, shard.activity, shard.time, shard.category, shard.value):
+        for column in shard.arrays().values():
             column.flags.writeable = False
     model = train(trails, shards=shards)
     vectors = np.vstack([model.encode(shard) for shard in shards])
@@ -206,6 +212,15 @@ def test_a_retrain_keeps_the_columns_though_ids_and_users_change(model, trails):
     assert agreement(warm).min() > 0.9
     assert agreement(warm).mean() > 0.98 > 0.8 > agreement(train(grown, seed=1)).mean()
     assert warm.idle_curves() == model.idle_curves()
+
+
+def test_a_bot_among_the_training_users_does_not_steer_the_model(model, trails):
+    events = 2_000_000
+    activity = np.full(events, 11, np.int32)
+    time, value = trails.time.min() + np.arange(events) * SECOND, np.full((events, 1), 1e6, np.float32)
+    bot = Trails.of(np.array([0, events]), activity, time, category=activity[:, None] % 10 + 1, value=value)
+    vectors = train(Trails.concatenate([bot, trails])).encode(shop(seed=1))
+    assert np.mean(nearest(vectors) % 10 == np.arange(len(vectors)) % 10) > 0.85
 
 
 def test_a_retrain_survives_a_vocabulary_that_shares_nothing(model):

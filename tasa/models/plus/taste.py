@@ -1,63 +1,58 @@
-"""Taste: what a user does, pooled over the whole trail."""
+"""Taste and recency: which activities, categories and words a user has, what follows what, and how lately."""
 
 from __future__ import annotations
 
 import numpy as np
 import torch
 from scipy import sparse
-from torch import Tensor, nn
 from torch.nn import functional
 
-from tasa.core.trails import UNKNOWN, Array, Trails
-from tasa.models.plus.axes import principal_axes
-from tasa.models.plus.buffers import as_array, store
+from tasa.core.options import Sizes
+from tasa.core.trails import UNKNOWN, Array
+from tasa.models.plus.blocks import Block, Projection
+from tasa.models.plus.features import Kind, feature_table
 from tasa.models.plus.temporal import TemporalScore
-from tasa.models.plus.tokens import Tokens, bag
+from tasa.models.plus.tokens import Events, Tokens, bag
 
-_TRANSITION_WEIGHT = 0.7
 _HALF_TRUSTED = 20  # users
+_RARITY_POWER = 0.75
+_LENGTH_POWER = 0.6
+_SHRINKAGE = 0.8  # the weak axes of counts are mostly noise
+_ACTIVITY_IMPORTANCE = 2.0
+_WORD_IMPORTANCE = 0.5
+_RECENCY_IMPORTANCE = 0.15
+_TRANSITION_IMPORTANCE = 0.05
+_RECENCY_SYMBOLS = 32
+_MIN_LIFT, _CHANCE_DEVIATIONS = 1.5, 4  # of a transition's count, against that in shuffled trails
 
 
-class Taste(nn.Module):
-    """The principal components of a bag of features: the tokens, and the transitions from one symbol to the next."""
+class Taste(Projection):
+    """A bag of features: the tokens, then the words, then the transitions from one symbol to the next.
 
-    vectors: Tensor  # a row for each token, then one for each pair of symbols
-    width: Tensor  # how many of the columns are in use
+    The activities, each category column and the words are each a group, which is normalised by itself and has its
+    own block of columns. So a column of a few common categories cannot crowd out thousands of activities.
+    """
 
-    def __init__(self, tokens: Tokens, max_width: int) -> None:
+    def __init__(self, sizes: Sizes, tokens: Tokens) -> None:
         super().__init__()
         self.score = TemporalScore(tokens.count)
-        self.register_buffer("vectors", torch.zeros(tokens.count + tokens.symbols**2, max_width))
-        self.register_buffer("width", torch.zeros((), dtype=torch.int64))
+        self.words = sizes.words - 1
+        self.weight: Array = np.ones(tokens.count + self.words, np.float32)  # of each token and word
+        self.group: Array = np.zeros(tokens.count + self.words, np.int32)
+        self.length_power: Array = np.array(_LENGTH_POWER)
+        self.pairs: Array = np.zeros(0, np.int64)  # the transitions in use: first symbol × symbols + second symbol
 
-    def columns(self, trails: Trails, tokens: Tokens) -> Array:
-        features = self.features(trails, tokens)
-        ids, starts, weights = (
-            torch.from_numpy(array).to(self.vectors.device)
-            for array in (features.indices, features.indptr[:-1], features.data)
-        )
-        pooled = functional.embedding_bag(ids, self.vectors, starts, mode="sum", per_sample_weights=weights)
-        return as_array(pooled[:, : int(self.width)])
+    def fit(self, events: Events, rng: np.random.Generator) -> None:
+        """Learn the weight of each event and of each feature. The columns are fitted by `fit_projections`."""
+        self.score.fit(events, rng)
+        column = events.tokens.column
+        self.group = np.append(column, np.full(self.words, column.max() + 1, np.int32))
+        users = np.bincount(self._counts(events, None).indices, minlength=len(self.weight))
+        self.weight = (self.rarity(users, len(events)) * self.trust(users)).astype(np.float32)
+        self._choose_pairs(events)
 
-    def features(self, trails: Trails, tokens: Tokens) -> sparse.csr_array:
-        """Logarithms of the summed temporal scores, divided by the square root of their Euclidean length.
-
-        With no division every axis would measure how active a user is. Divided by the whole length, a user of one
-        event would look as sure of a taste as a user of a thousand.
-        """
-        ids = tokens.of(trails)
-        counts = bag(trails, ids, tokens.count, self.score.weights(trails, ids)).log1p()
-        length = np.sqrt(counts.power(2).sum(axis=1))
-        joined = sparse.hstack([counts, self.transitions(trails, tokens).log1p() * _TRANSITION_WEIGHT], format="csr")
-        joined.data /= np.repeat(np.sqrt(length), np.diff(joined.indptr))
-        return joined
-
-    def transitions(self, trails: Trails, tokens: Tokens) -> sparse.csr_array:
-        symbols = tokens.symbols_of(trails)
-        before = np.roll(symbols, 1, axis=0)
-        before[trails.offsets[:-1]] = UNKNOWN
-        pairs = np.where((before == UNKNOWN) | (symbols == UNKNOWN), UNKNOWN, before * tokens.symbols + symbols)
-        return bag(trails, pairs, tokens.symbols**2)
+    def rarity(self, users: Array, everyone: int) -> Array:
+        return (1 + np.log((1 + everyone) / (1 + users))) ** _RARITY_POWER
 
     def trust(self, users: Array) -> Array:
         """The weight of a feature that this many users have.
@@ -65,25 +60,107 @@ class Taste(nn.Module):
         The vector of a rare feature is little more than the taste of its few users, their later events included.
         At full weight it would carry their future into any vector computed from the start of their trails.
         """
-        return (users / (users + _HALF_TRUSTED)).astype(np.float32)
+        return users / (users + _HALF_TRUSTED)
 
-    def fit(self, trails: Trails, tokens: Tokens, width: int, earlier: Array | None, rng: np.random.Generator) -> None:
-        """`earlier` is what an earlier model's `vectors_for` gave."""
-        features = self.features(trails, tokens)
-        users = np.bincount(features.indices, minlength=features.shape[1])
-        used = np.flatnonzero(users)
-        features, trust = features[:, used], self.trust(users[used])[:, None]
-        features.data *= trust[features.indices, 0]
-        axes = principal_axes(features, width, None if earlier is None else earlier[used] / trust, rng)
-        vectors = np.zeros(self.vectors.shape, np.float32)
-        vectors[used, : axes.shape[1]] = axes * trust
-        store(self.vectors, vectors)
-        store(self.width, axes.shape[1])
+    def _choose_pairs(self, events: Events) -> None:
+        """Keep the transitions that are clearly more common than they would be if each trail were shuffled."""
+        tokens, trails = events.tokens, events.trails
+        transitions = bag(trails, _transitions(events), tokens.symbols**2)
+        seen, users = transitions.sum(axis=0), np.bincount(transitions.indices, minlength=tokens.symbols**2)
+        counts = bag(trails, events.symbols, tokens.symbols).toarray()
+        shares = counts / trails.lengths[:, None].astype(np.float32)
+        expected = (shares.T @ counts - np.diag(shares.sum(axis=0))).ravel()
+        surplus = seen - _MIN_LIFT * expected - _CHANCE_DEVIATIONS * np.sqrt(np.maximum(expected, 0))
+        self.pairs = np.flatnonzero((surplus > 0) & (users >= _HALF_TRUSTED))
 
-    def vectors_for(self, later: Tokens, own: Tokens, own_ids: Array) -> Array:
-        """These vectors, in the rows of a later model whose token `i` is `own_ids[i]` here."""
-        symbol = np.zeros(later.symbols, np.int64)
-        symbol[as_array(later.symbol)] = as_array(own.symbol)[own_ids]
-        symbol[UNKNOWN] = UNKNOWN
-        pairs = own.count + symbol[:, None] * own.symbols + symbol
-        return as_array(self.vectors)[np.concatenate([own_ids, pairs.ravel()]), : int(self.width)]
+    def table(self, tokens: Tokens) -> Array:
+        first, second = tokens.by_symbol[np.array(np.divmod(self.pairs, tokens.symbols))]
+        return np.vstack(
+            [
+                feature_table(Kind.TOKEN, np.arange(tokens.count)),
+                feature_table(Kind.WORD, word=1 + np.arange(self.words)),
+                feature_table(Kind.TRANSITION, first, second),
+            ]
+        )
+
+    def features(self, events: Events) -> sparse.csr_array:
+        """Weighted logarithms of the summed temporal scores, divided by a power of their group's Euclidean length.
+
+        With no division every column would measure how active a user is. Divided by the whole length, a user of one
+        event would look as sure of a taste as a user of a thousand. Transitions are divided as activities are.
+        """
+        bags, groups = self._counts(events, self.score.weights(events)), int(self.group.max()) + 1
+        bags.data = np.log1p(bags.data) * self.weight.take(bags.indices)
+        cell = np.repeat(np.arange(len(events)) * groups, np.diff(bags.indptr)) + self.group.take(bags.indices)
+        squares = np.bincount(cell, np.square(bags.data), len(events) * groups)
+        divisor = (np.where(squares > 0, squares, 1) ** (self.length_power / 2)).astype(np.float32)
+        bags.data /= divisor.take(cell)
+        if not len(self.pairs):
+            return bags
+        slot = np.zeros(events.tokens.symbols**2, np.int32)
+        slot[self.pairs] = 1 + np.arange(len(self.pairs))
+        pairs = bag(events.trails, slot.take(_transitions(events)), 1 + len(self.pairs))[:, 1:]
+        pairs.data = np.log1p(pairs.data) / np.repeat(divisor[::groups], np.diff(pairs.indptr))
+        return sparse.hstack([bags, pairs], format="csr")
+
+    def _counts(self, events: Events, scores: Array | None) -> sparse.csr_array:
+        trails, words = events.trails, events.trails.words
+        counts = bag(trails, events.ids, events.tokens.count, scores)
+        if not self.words:
+            return counts
+        shape = (len(words), self.words)
+        of_text = sparse.csr_array((np.ones(len(words.ids), np.float32), words.ids - 1, words.offsets), shape=shape)
+        return sparse.hstack([counts, bag(trails, trails.text, len(words)) @ of_text], format="csr")
+
+    def blocks(self, events: Events, features: sparse.csr_array) -> list[Block]:
+        columns = int(events.tokens.column.max())
+        importance = [_ACTIVITY_IMPORTANCE, *[max(1, columns) ** -0.5] * columns, _WORD_IMPORTANCE]
+        blocks = [
+            Block(np.flatnonzero((self.group == group) & (self.weight > 0)), importance[group], shrinkage=_SHRINKAGE)
+            for group in range(columns + 2)
+        ]
+        transitions = len(self.weight) + np.arange(len(self.pairs))
+        return [*blocks, Block(transitions, _TRANSITION_IMPORTANCE * _symbol_share(events), of_order=True)]
+
+    def drop_unused_pairs(self) -> None:
+        """Transitions that got no column need not be counted."""
+        if not self.vectors[len(self.weight) :].any():
+            self.pairs, self.vectors = self.pairs[:0], self.vectors[: len(self.weight)]
+
+    def project(self, features: sparse.csr_array) -> Array:
+        if not self.width:
+            return np.zeros((features.shape[0], 0), np.float32)
+        ids, starts, weights = map(torch.from_numpy, (features.indices, features.indptr[:-1], features.data))
+        vectors = torch.from_numpy(self.vectors)
+        return functional.embedding_bag(ids, vectors, starts, mode="sum", per_sample_weights=weights).numpy()
+
+
+class Recency(Projection):
+    """How lately each widespread symbol last occurred. This tells which of two came first, however long the trail."""
+
+    def table(self, tokens: Tokens) -> Array:
+        return feature_table(Kind.RECENCY, tokens.by_symbol)
+
+    def features(self, events: Events) -> Array:
+        symbols = events.tokens.symbols
+        latest = np.zeros(len(events) * symbols, np.float32)
+        for column in events.symbols.T:
+            np.maximum.at(latest, events.owner * symbols + column, events.recency)
+        return latest.reshape(-1, symbols)
+
+    def blocks(self, events: Events, features: Array) -> list[Block]:
+        importance = _RECENCY_IMPORTANCE * _symbol_share(events) ** 0.5
+        return [Block(events.tokens.widespread_symbols(_RECENCY_SYMBOLS), importance, of_order=True)]
+
+
+def _transitions(events: Events) -> Array:
+    """For each token, the pair of its symbol and the one before it in the same column, or UNKNOWN."""
+    before = np.roll(events.symbols, 1, axis=0)
+    before[events.trails.offsets[:-1]] = UNKNOWN
+    pairs = before * events.tokens.symbols + events.symbols
+    return pairs * ((before != UNKNOWN) & (events.symbols != UNKNOWN))
+
+
+def _symbol_share(events: Events) -> float:
+    """The share of events whose activity has a symbol."""
+    return np.count_nonzero(events.symbols[:, 0]) / len(events.symbols)
