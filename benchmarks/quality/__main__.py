@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import math
 import os
 from pathlib import Path
 
@@ -15,6 +16,10 @@ def main() -> None:
     parser.add_argument("data", type=_path, help="a folder of sets, each with events.parquet and labels.parquet")
     parser.add_argument("scorer", type=_path, help="a script that takes embeddings and a set, and prints an AUC last")
     parser.add_argument("--coles-python", type=_path, help="a Python with coles-requirements.txt; else no CoLES row")
+    parser.add_argument("--coles-minutes", type=float, default=math.inf, help="the most CPU time that it trains for")
+    parser.add_argument(
+        "--handmade", type=_path, help="a script that takes a set and a file, and writes features to it"
+    )
     parser.add_argument("--sets", nargs="+", help="default: all")
     parser.add_argument("--methods", nargs="+", help="default: all")
     parser.add_argument("--seeds", type=int, default=3, help="for tasa-plus and its variants; a peer gets one")
@@ -25,7 +30,8 @@ def main() -> None:
     from benchmarks.quality import ablation, methods, results
 
     is_table = arguments.what == "table"
-    available = methods.methods(arguments.coles_python) if is_table else ablation.methods()
+    available = methods.methods(arguments.handmade, arguments.coles_python, arguments.coles_minutes)
+    available = available if is_table else ablation.methods()
     folders = {file.parent.name: file.parent for file in sorted(arguments.data.glob("*/events.parquet"))}
     if not folders:
         parser.error(f"no folder in {arguments.data} holds an events.parquet")
@@ -41,7 +47,7 @@ def main() -> None:
         for seed in range(1 if is_table and name != "tasa-plus" else arguments.seeds)
     ]
     print(results.auc_table(measured))
-    for table in [results.seconds_table(measured)] if is_table else ablation.generated_tables():
+    for table in [results.published_scores(measured)] if is_table else ablation.generated_tables():
         print(f"\n{table}")
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import os
 import subprocess
 import sys
@@ -14,55 +13,48 @@ from pathlib import Path
 import polars as pl
 
 from benchmarks.quality import peers
+from tasa import Embedder
 
-Seconds = dict[str, float]
-Method = Callable[[Path, Path, int], Seconds]
-
-FIT = "fit and embed"
-WHOLE = "whole command"
+Method = Callable[[Path, Path, int], float]
 
 
-def methods(coles_python: Path | None) -> dict[str, Method]:
+def methods(handmade: Path | None, coles_python: Path | None, coles_minutes: float) -> dict[str, Method]:
+    coles = Path(__file__).with_name("coles.py")
     return {
-        "tasa": partial(product, "tasa"),
-        "cbow": partial(in_process, peers.cbow),
         "aggregates": partial(in_process, peers.aggregates),
-        **({"coles": partial(coles, coles_python)} if coles_python else {}),
+        **({"coles": lambda *given: _timed(coles_python, coles, *given, coles_minutes)} if coles_python else {}),
         "tfidf-svd": partial(in_process, peers.tfidf_svd),
-        "tasa-plus": partial(product, "tasa-plus"),
+        **(
+            {"hand-made": lambda events, out, _: _timed(sys.executable, handmade, events.parent, out)}
+            if handmade
+            else {}
+        ),
+        "tasa-plus": partial(in_process, embedder),
     }
 
 
-def in_process(embed: Callable[[pl.DataFrame, int], pl.DataFrame], events: Path, out: Path, seed: int) -> Seconds:
+def in_process(embed: Callable[[pl.DataFrame, int], pl.DataFrame], events: Path, out: Path, seed: int) -> float:
     table = pl.read_parquet(events)
     started = time.perf_counter()
     embeddings = embed(table, seed)
     seconds = time.perf_counter() - started
     embeddings.write_parquet(out)
-    return {FIT: seconds}
+    return seconds
 
 
-def product(model: str, events: Path, out: Path, seed: int, **settings: str) -> Seconds:
-    """What a user gets from the command line. Its `train` step builds the trails, fits, embeds and publishes."""
-    tasa = Path(sys.executable).with_name("tasa")
-    settings |= {"TASA_HOME": str(out.parent / "home"), "TASA_MODEL__SEED": str(seed)}
-    run = partial(output_of, folder=out.parent, **settings)
-    started = time.perf_counter()
-    steps = json.loads(run(tasa, "run", events, "--model", model, "--json"))["seconds"]
-    whole = time.perf_counter() - started
-    run(tasa, "export", "embeddings", out)
-    # The scorer gives zeros to a user who is missing, but cannot read a null.
-    pl.read_parquet(out.read_bytes()).drop_nulls("embedding").write_parquet(out)
-    return {FIT: steps["train"], WHOLE: whole}
+def embedder(events: pl.DataFrame, seed: int) -> pl.DataFrame:
+    """The vectors of `tasa run --attributes all`."""
+    return Embedder(seed=seed).fit_transform(events).select("user_id", "embedding")
 
 
-def coles(python: Path, events: Path, out: Path, seed: int) -> Seconds:
-    printed = output_of(python, Path(__file__).with_name("coles.py"), events, out, seed, folder=out.parent)
-    return {FIT: float(printed.split()[-1])}
+def _timed(*command: object) -> float:
+    """Run a peer that prints its seconds last."""
+    print(printed := output_of(*command), file=sys.stderr)
+    return float(printed.split()[-1])
 
 
-def output_of(*command: object, folder: Path, **variables: str) -> str:
-    """Run in `folder`, and with no TASA_ variables but those given, so that the caller's settings play no part."""
+def output_of(*command: object, folder: Path | None = None, **variables: str) -> str:
+    """Run with no TASA_ variables but those given, so that the caller's settings play no part."""
     environment = {name: value for name, value in os.environ.items() if not name.startswith("TASA_")} | variables
     words = [str(word) for word in command]
     done = subprocess.run(words, cwd=folder, env=environment, capture_output=True, text=True, check=False)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import numpy as np
 import polars as pl
-from gensim.models import Word2Vec
 from scipy import sparse
 from sklearn.decomposition import TruncatedSVD
 from sklearn.feature_extraction.text import TfidfVectorizer
@@ -50,14 +49,6 @@ def tfidf_svd(events: pl.DataFrame, seed: int) -> pl.DataFrame:
     beside = aggregates(events, seed)["embedding"].to_numpy()
     components = min(DIMENSIONS - beside.shape[1], weights.shape[1] - 1)
     return _embeddings(table, np.hstack([beside, TruncatedSVD(components, random_state=seed).fit_transform(weights)]))
-
-
-def cbow(events: pl.DataFrame, seed: int) -> pl.DataFrame:
-    """The mean of gensim's CBOW vectors of a user's activities."""
-    table = _by_user(events, [pl.col("activity")])
-    trails = table["activity"].to_list()
-    words = Word2Vec(trails, vector_size=DIMENSIONS, min_count=_MIN_USERS, epochs=10, workers=1, seed=seed).wv
-    return _embeddings(table, np.array([words.get_mean_vector(trail, pre_normalize=False) for trail in trails]))
 
 
 def _by_user(events: pl.DataFrame, columns: list[pl.Expr]) -> pl.DataFrame:

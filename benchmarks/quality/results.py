@@ -6,11 +6,12 @@ import json
 import sys
 from collections.abc import Callable, Iterable
 from dataclasses import asdict, dataclass
+from functools import partial
 from pathlib import Path
 from statistics import fmean
 from tempfile import TemporaryDirectory
 
-from benchmarks.quality.methods import FIT, WHOLE, Method, Seconds, output_of
+from benchmarks.quality.methods import Method, output_of
 
 
 @dataclass(frozen=True)
@@ -19,7 +20,9 @@ class Result:
     set: str
     seed: int
     auc: float
-    seconds: Seconds
+    few: float  # the AUC with few labels
+    published: str | None  # what the scorer prints for a set that has a published split
+    seconds: float
 
 
 class Results:
@@ -37,8 +40,10 @@ class Results:
         with TemporaryDirectory() as scratch:
             out = Path(scratch) / "embeddings.parquet"
             seconds = method(folder / "events.parquet", out, seed)
-            auc = float(output_of(sys.executable, self.scorer, out, folder, folder=out.parent).split()[-1])
-        line = json.dumps(asdict(result := Result(name, folder.name, seed, auc, seconds)))
+            score = partial(output_of, sys.executable, self.scorer, out, folder)
+            auc, few = (float(printed.split()[-1]) for printed in (score(), score("--few")))
+            published = score("--published") if (folder / "splits.parquet").exists() else None
+        line = json.dumps(asdict(result := Result(name, folder.name, seed, auc, few, published, seconds)))
         print(line, file=sys.stderr, flush=True)
         if self.file:
             with self.file.open("a") as file:
@@ -47,33 +52,25 @@ class Results:
 
 
 def auc_table(results: list[Result]) -> str:
-    """Means over seeds, and the range of the seeds' own means over the sets."""
-    sets, rows = _distinct(result.set for result in results), []
-    for method in _distinct(result.method for result in results):
-        own = [result for result in results if result.method == method]
-        means = [*_means(own, lambda r: r.set, lambda r: r.auc), fmean(result.auc for result in own)]
-        seeds = _means(own, lambda r: str(r.seed), lambda r: r.auc)
-        spread = f"{len(seeds)}: {min(seeds):.4f} to {max(seeds):.4f}" if len(seeds) > 1 else "1"
-        rows.append([method, *(f"{mean:.4f}" for mean in means), spread])
-    return markdown(["AUC", *sets, "Mean", "Seeds"], rows)
-
-
-def seconds_table(results: list[Result]) -> str:
+    """Means over seeds."""
     rows = []
     for method in _distinct(result.method for result in results):
-        for span in (FIT, WHOLE):
-            if own := [result for result in results if result.method == method and span in result.seconds]:
-                means = _means(own, lambda r: r.set, lambda r, span=span: r.seconds[span])
-                rows.append([method if span == FIT else f"{method}, {span}", *(f"{mean:.1f}" for mean in means)])
-    return markdown([f"Seconds to {FIT}", *_distinct(result.set for result in results)], rows)
+        own = [result for result in results if result.method == method]
+        means = [*_by_set(own, lambda r: r.auc), fmean(r.auc for r in own), fmean(r.few for r in own)]
+        rows.append([method, *(f"{mean:.4f}" for mean in means)])
+    return markdown(["AUC", *_distinct(result.set for result in results), "Mean", "Few labels"], rows)
+
+
+def published_scores(results: list[Result]) -> str:
+    return "\n".join(f"{r.method}, {r.set}, seed {r.seed}:\n{r.published}" for r in results if r.published)
 
 
 def markdown(header: list[str], rows: list[list[str]]) -> str:
     return "\n".join(f"| {' | '.join(row)} |" for row in (header, ["---"] * len(header), *rows))
 
 
-def _means(results: list[Result], key: Callable[[Result], str], value: Callable[..., float]) -> list[float]:
-    return [fmean(value(r) for r in results if key(r) == group) for group in _distinct(map(key, results))]
+def _by_set(results: list[Result], value: Callable[[Result], float]) -> list[float]:
+    return [fmean(value(r) for r in results if r.set == name) for name in _distinct(r.set for r in results)]
 
 
 def _distinct(names: Iterable[str]) -> list[str]:
