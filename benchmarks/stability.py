@@ -1,10 +1,10 @@
-"""What retraining costs a consumer who never refits, and how much a champion trained later flatters a join.
+"""What retraining costs a consumer who never refits, and one who does.
 
-python -m benchmarks.stability ONLINE_RETAIL_FOLDER
+python -m benchmarks.stability SEEDS EVENTS:RETRAINS:DAYS_APART:HORIZON_DAYS ...
 
-Online Retail is replayed through the product: a first model, then eight weekly retrains. The consumer predicts who
-returns, and who buys each of the 15 most common products, within 28 days. It is fitted once, on version 1's vectors
-and the labels that follow them, and is always scored on users that it was not fitted on.
+Each log is replayed through the product: a first model, then the retrains, ending one horizon before the log does. The
+consumer predicts who returns, and who has each of the 15 most common categories (or activities), within the horizon.
+It is always scored on users that it was not fitted on.
 """
 
 from __future__ import annotations
@@ -12,7 +12,7 @@ from __future__ import annotations
 import shutil
 import sys
 from collections.abc import Callable
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -26,13 +26,10 @@ from sklearn.preprocessing import StandardScaler
 from xgboost import XGBClassifier
 
 from tasa import Client, Pipeline
+from tasa.config import ModelSettings, Settings
 from tasa.core.trails import Array
 
-FIRST = datetime(2011, 9, 1, tzinfo=UTC)
-WEEK, HORIZON = timedelta(days=7), timedelta(days=28)
-RETRAINS = 8
-FOLDS = 5
-COLUMNS: dict[str, Any] = {"user_column": "CustomerID", "time_column": "InvoiceDate", "activity_column": "StockCode"}
+FOLDS, TASKS, MAX_USERS = 3, 15, 10_000
 CONSUMERS: dict[str, Callable[[], Any]] = {
     "logistic regression": lambda: make_pipeline(StandardScaler(), LogisticRegression(C=0.01, max_iter=500)),
     "XGBoost": lambda: XGBClassifier(
@@ -41,86 +38,90 @@ CONSUMERS: dict[str, Callable[[], Any]] = {
 }
 
 
-class Replay:
-    def __init__(self, events: pl.DataFrame) -> None:
-        self.events = events
-        early = events.filter(pl.col("timestamp") < FIRST)
-        self.users = early["user_id"].unique().sort()
-        reach = early.group_by("activity").agg(users=pl.col("user_id").n_unique())
-        self.products = reach.sort("users", "activity", descending=True)["activity"][:15]
-        self.fold = np.random.default_rng(0).integers(FOLDS, size=len(self.users))
+class Consumer:
+    def __init__(self, events: pl.DataFrame, first: datetime, horizon: timedelta, seed: int) -> None:
+        self.events, self.horizon = events, horizon
+        self.column = "category" if "category" in events.columns else "activity"
+        early = events.filter(pl.col("timestamp") < first)
+        self.users = early["user_id"].unique().sort().shuffle(seed)[:MAX_USERS]
+        reach = early.drop_nulls(self.column).group_by(self.column).agg(users=pl.col("user_id").n_unique())
+        self.common = reach.sort("users", self.column, descending=True)[self.column][:TASKS]
+        self.fold = np.arange(len(self.users)) % FOLDS
 
     def labels(self, time: datetime) -> list[Array]:
-        later = self.events.filter(pl.col("timestamp").is_between(time, time + HORIZON, "left"))
-        doers = [later, *(later.filter(activity=product) for product in self.products)]
+        later = self.events.filter(pl.col("timestamp").is_between(time, time + self.horizon, "left"))
+        doers = [later, *(later.filter(pl.col(self.column) == value) for value in self.common)]
         return [self.users.is_in(rows["user_id"].implode()).to_numpy() for rows in doers]
 
     def vectors(self, home: Path, time: datetime) -> Array:
         return Client(home).get(self.users, time, wide=True).select("^embedding_.*$").to_numpy()
 
-    def consumer(self, vectors: Array, time: datetime) -> Callable[[Array, datetime], Array]:
+    def fitted(self, home: Path, time: datetime) -> Callable[[Path, datetime], Array]:
         """Fits each kind of consumer, and returns what scores them: the mean AUC of each over the tasks."""
+        x, fold = self.vectors(home, time), self.fold
+        tasks = {task: y for task, y in enumerate(self.labels(time)) if min(y.sum(), (~y).sum()) >= 30}
         models = [
-            [[make().fit(vectors[self.fold != k], y[self.fold != k]) for k in range(FOLDS)] for y in self.labels(time)]
+            {task: [make().fit(x[fold != k], y[fold != k]) for k in range(FOLDS)] for task, y in tasks.items()}
             for make in CONSUMERS.values()
         ]
 
-        def auc(folds: list[Any], given: Array, labels: Array) -> float:
-            scores = np.choose(self.fold, [model.predict_proba(given)[:, 1] for model in folds])
-            return float(roc_auc_score(labels, scores))
+        def score(other: Path, then: datetime) -> Array:
+            given, labels = self.vectors(other, then), self.labels(then)
 
-        return lambda given, then: np.array(
-            [
-                np.mean([auc(folds, given, y) for folds, y in zip(tasks, self.labels(then), strict=True)])
-                for tasks in models
-            ]
-        )
+            def auc(task: int, folds: list[Any]) -> float:
+                return roc_auc_score(labels[task], np.choose(fold, [m.predict_proba(given)[:, 1] for m in folds]))
+
+            return np.array([np.mean([auc(*item) for item in one.items() if labels[item[0]].any()]) for one in models])
+
+        return score
 
     def refitted(self, home: Path, time: datetime) -> Array:
-        vectors = self.vectors(home, time)
-        return self.consumer(vectors, time)(vectors, time)
+        return self.fitted(home, time)(home, time)
 
 
-def show(what: str, values: Array) -> None:
-    print(
-        f"{what}: " + ", ".join(f"{name} {value:+.4f}" for name, value in zip(CONSUMERS, values, strict=True)),
-        flush=True,
-    )
+def replay(path: str, retrains: int, step: timedelta, horizon: timedelta, seed: int, folder: Path) -> dict[str, Array]:
+    events = pl.read_parquet(path)
+    end: Any = events["timestamp"].max()
+    times = [end - horizon - n * step for n in range(retrains, -1, -1)]
+    home, last, consumer = folder / "home", times[-1], Consumer(events, times[0], horizon, seed)
+
+    def train(place: Path, time: datetime | None) -> None:
+        summary = Pipeline(Settings(home=str(place), model=ModelSettings(seed=seed))).train(time)
+        print(
+            f"  version {summary.version}{'' if summary.promoted else ', not promoted'}: {summary.reason}",
+            file=sys.stderr,
+        )
+
+    Pipeline(home).ingest(path, attributes="all")
+    fresh = shutil.copytree(home, folder / "fresh")
+    train(home, times[0])
+    first = shutil.copytree(home, folder / "first")
+    for time in times[1:]:
+        train(home, time)
+    train(fresh, last)
+    frozen = consumer.fitted(first, times[0])
+    kept = frozen(first, last)  # had nobody retrained
+    return {
+        "frozen on version 1": frozen(home, last) - kept,
+        "frozen, given a fresh model": frozen(fresh, last) - kept,
+        "refitted, less on a fresh model": consumer.refitted(home, last) - consumer.refitted(fresh, last),
+        "a join by the last version, less by version 1": consumer.refitted(home, times[0]) - frozen(first, times[0]),
+    }
 
 
-def retrain(home: Path, time: datetime | None) -> None:
-    summary = Pipeline(home).train(time)
-    print(
-        f"  version {summary.version}{'' if summary.promoted else ' was not promoted'}: {summary.reason}",
-        file=sys.stderr,
-    )
-
-
-def main(data: str, folder: Path) -> None:
-    home, first = folder / "home", folder / "first"
-    Pipeline(home).ingest(data, **COLUMNS)
-    Pipeline(home).export("events", folder / "events.parquet")
-    replay = Replay(pl.read_parquet(folder / "events.parquet"))
-    fresh, hindsight = (shutil.copytree(home, folder / name) for name in ("fresh", "hindsight"))
-
-    retrain(home, FIRST)
-    shutil.copytree(home, first)
-    score = replay.consumer(replay.vectors(first, FIRST), FIRST)
-    for week in range(1, RETRAINS + 1):
-        retrain(home, now := FIRST + week * WEEK)
-        if week in (1, RETRAINS):
-            kept = score(replay.vectors(first, now), now)  # had nobody retrained
-            show(f"AUC change for the consumer after {week} retrains", score(replay.vectors(home, now), now) - kept)
-
-    retrain(fresh, now)
-    show("The same with one independent retrain", score(replay.vectors(fresh, now), now) - kept)
-    show("Refitted on the aligned model, less on a fresh one", replay.refitted(home, now) - replay.refitted(fresh, now))
-    retrain(hindsight, None)
-    for time, honest in ((FIRST, first), (now, fresh)):
-        inflation = replay.refitted(hindsight, time) - replay.refitted(honest, time)
-        show(f"Joined at {time:%Y-%m-%d} with a champion of the whole log, less with one of that day", inflation)
+def main(seeds: str, *logs: str) -> None:
+    for log in logs:
+        path, retrains, days, horizon = log.rsplit(":", 3)
+        runs = []
+        for seed in range(int(seeds)):
+            with TemporaryDirectory() as scratch:
+                periods = timedelta(float(days)), timedelta(float(horizon))
+                runs.append(replay(path, int(retrains), *periods, seed, Path(scratch)))
+        for what in runs[0]:
+            by_consumer = zip(CONSUMERS, np.array([run[what] for run in runs]).T, strict=True)
+            figures = (f"{name} {x.mean():+.4f} ({x.min():+.4f} to {x.max():+.4f})" for name, x in by_consumer)
+            print(f"{Path(path).parent.name}, {what}: {', '.join(figures)}", flush=True)
 
 
 if __name__ == "__main__":
-    with TemporaryDirectory() as scratch:
-        main(sys.argv[1], Path(scratch))
+    main(*sys.argv[1:])

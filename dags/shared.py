@@ -43,6 +43,10 @@ def switch(title: str, description: str) -> Param:
     return Param(False, type="boolean", title=title, description=description)
 
 
+def accept_param() -> Param:
+    return switch("Accept", "Also store the deliveries that were held back as unlike their source.")
+
+
 def as_of_param() -> Param:
     return optional_text(
         "As of", "See only the events before this time. By default, all that are stored.", format="date-time"
@@ -70,13 +74,13 @@ def step() -> Iterator[Pipeline]:
 
 
 @task
-def ingest() -> dict[str, Any]:
+def ingest(params: dict[str, Any]) -> dict[str, Any]:
     """Check each new file of each source with Great Expectations, and store the good ones."""
     with step() as pipeline:
         if not pipeline.settings.sources:
             print("tasa.yaml lists no sources, so the run works on the events that are already stored.")
             return {"problems": []}
-        summary = pipeline.ingest(check=False)
+        summary = pipeline.ingest(accept=params["accept"], check=False)
     return {**asdict(summary), "problems": summary.problems}
 
 

@@ -4,7 +4,7 @@ Stores the day's deliveries, and embeds the users who are new or changed with th
 
 | Task | If it is not green |
 |---|---|
-| `check_deliveries` | A file was refused; the others went in. The log says why. Fix or remove it. |
+| `check_deliveries` | A file was refused; the others went in. The log says why. Fix it, or run with **Accept**. |
 | `check_sources_alive` | A source has brought nothing new for longer than its `max_silence_hours`. Look upstream. |
 | `embed` | Skipped: no model yet, so trigger `tasa_weekly_retrain`. Failed: the last vectors are still served. |
 
@@ -18,7 +18,7 @@ from typing import Any
 
 from airflow.sdk import DAG, task
 from airflow.sdk.exceptions import AirflowSkipException
-from tasa.dags.shared import DEFAULTS, as_of_param, schedule, stage_one, step, switch
+from tasa.dags.shared import DEFAULTS, accept_param, as_of_param, schedule, stage_one, step, switch
 
 from tasa import NothingPublished
 
@@ -43,7 +43,11 @@ with DAG(
     description="Ingest new events, and embed the users that they changed",
     schedule=schedule("daily"),
     doc_md=__doc__,
-    params={"as_of": as_of_param(), "full": switch("Everyone", "Embed all users, not only those who changed.")},
+    params={
+        "as_of": as_of_param(),
+        "accept": accept_param(),
+        "full": switch("Everyone", "Embed all users, not only those who changed."),
+    },
     **DEFAULTS,
 ):
     ingested = stage_one()

@@ -107,6 +107,13 @@ class FileFormat(Section):
             raise ValueError(str(error)) from None
 
 
+class Expectation(Section):
+    """One of Great Expectations' own, by its name, with its arguments."""
+
+    model_config = ConfigDict(extra="allow")
+    type: Annotated[str, Field(pattern=r"^(expect_\w+|Expect\w+)$")]
+
+
 class Source(FileFormat):
     """A named feed. An optional column that is left unset is used if a file has it under its standard name."""
 
@@ -122,6 +129,7 @@ class Source(FileFormat):
     ignore_columns: Names = []
     strip_personal_data: bool = True
     max_silence_hours: PositiveFloat | None = None
+    expectations: list[Expectation] = []
 
     @model_validator(mode="after")
     def _has_an_activity(self) -> Source:

@@ -224,7 +224,7 @@ class Embedder(BaseEstimator):
     def _end_of(self, db: Database) -> int:
         """Stragglers can be told only in a whole log, which is a frame of about the fitted size."""
         (totals,), fitted = db.table("source_totals").to_pylist(), self.fitted_
-        is_a_log = totals["events"] >= sum(fitted.vocabulary.activities["events"].to_pylist()) / 2
+        is_a_log = totals["events"] >= fitted.vocabulary.events / 2
         end = _after_body(db) if is_a_log else min(totals["newest"] + 1, clock.now())
         return max(end, fitted.metadata.recipe.until)
 
@@ -259,7 +259,7 @@ class Embedder(BaseEstimator):
 def _accepted(reader: SourceReader, needed: list[str]) -> Delivery:
     """The frame's delivery, if it passes the checks and has the `needed` attributes. What was left out is logged."""
     (delivery,) = reader.read.values()
-    check_deliveries([delivery], EventSettings(), None)
+    check_deliveries([delivery], EventSettings())
     reasons = ", ".join(f"{count:,}: {reason}" for reason, count in delivery.rejected.most_common())
     if delivery.refusal or not delivery.events:
         raise BadFile(delivery.origin, delivery.refusal or f"it holds no events. {reasons}".strip())

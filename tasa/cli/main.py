@@ -48,7 +48,16 @@ _PANELS: dict[str, list[Callable[..., None]]] = {
         steps.compare,
     ],
     "Read": [reading.status, reading.get, export.join, reading.embed_trail, reading.similar, reading.segments],
-    "Operate": [services.serve, services.up, services.demo, steps.rollback, steps.forget, steps.expire],
+    "Operate": [
+        services.serve,
+        services.up,
+        services.demo,
+        steps.promote,
+        steps.rollback,
+        steps.retire,
+        steps.forget,
+        steps.expire,
+    ],
 }
 for _panel, _commands in _PANELS.items():
     for _command in _commands:

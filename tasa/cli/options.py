@@ -21,7 +21,7 @@ AsOf = Annotated[str | None, Option(metavar="TIME", help="See only the events be
 ModelName = Annotated[str | None, Option("--model", help="By default the champion's, or at first tasa-plus.")]
 Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
 Wide = Annotated[bool, Option("--wide", help="One column for each dimension.")]
-Space = Annotated[str | None, Option(help="Fail unless the vectors are in this space.")]
+Space = Annotated[str | None, Option(help="Answer in this space, or fail if it is not served.")]
 Labels = Annotated[Path | None, Option(help="user_id, label, and optionally task and timestamp.")]
 Features = Annotated[Path | None, Option(help="user_id, and the features that the team has.")]
 HomeOption = Annotated[Path | None, Option(help="The folder that holds all state: TASA_HOME, else ./.tasa.")]

@@ -71,11 +71,12 @@ def ingest(
     source_flags: Flags,
     files: Files = None,
     replace: Annotated[str | None, Option(metavar="SOURCE", help="Reload a source that was read wrongly.")] = None,
+    accept: Annotated[bool, Option("--accept", help="Also store what is unlike its source's history.")] = False,
     as_json: Json = False,
 ) -> None:
     """Check and store events."""
     with _reporting(settings, as_json, "ingest") as pipeline:
-        pipeline.ingest(files, replace, replace=bool(replace), **source_flags)
+        pipeline.ingest(files, replace, replace=bool(replace), accept=accept, **source_flags)
 
 
 def train(
@@ -83,12 +84,13 @@ def train(
     model: ModelName = None,
     as_of: AsOf = None,
     fresh: Annotated[bool, Option("--fresh", help="Use no earlier weights.")] = False,
-    new_space: Annotated[bool, Option("--new-space", help="Also skip the alignment and the comparison.")] = False,
+    new_space: Annotated[bool, Option("--new-space", help="Also leave the champion's space.")] = False,
+    promote: Annotated[bool, Option(help="Publish it if it passes the gate.")] = True,
     as_json: Json = False,
 ) -> None:
     """Train a model. If it passes the gate, it becomes the champion and everyone is embedded again."""
     with _reporting(settings, as_json, "train") as pipeline:
-        pipeline.train(as_of, model=model, fresh=fresh, new_space=new_space)
+        pipeline.train(as_of, model=model, fresh=fresh, new_space=new_space, promote=promote)
 
 
 def embed(
@@ -125,6 +127,20 @@ def compare(
         pipeline.compare(
             labels, features, models=models or None, attrnn=attrnn, events=files or None, ingest=True, **source_flags
         )
+
+
+def promote(settings: Settings, version: int, as_json: Json = False) -> None:
+    """Publish a registered version, whatever the gate said of it."""
+    with _reporting(settings, as_json, "promote") as pipeline:
+        pipeline.promote(version)
+
+
+def retire(settings: Settings, space: str, as_json: Json = False) -> None:
+    """Stop serving an earlier space."""
+    Pipeline(settings).retire(space)
+    if as_json:
+        return console.as_json({"retired": space})
+    console.line(f"The space {space} is no longer served.")
 
 
 def rollback(settings: Settings, as_json: Json = False) -> None:

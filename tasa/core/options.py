@@ -49,6 +49,9 @@ class Dimension:
     part: str
     terms: list[str]  # what weighs most in the column, heaviest first
 
+    def negated(self) -> Dimension:
+        return Dimension(f"minus ({self.name})", self.part, self.terms) if self.terms else self
+
 
 @dataclass(frozen=True)
 class Options:

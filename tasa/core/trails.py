@@ -14,6 +14,9 @@ Array = NDArray[Any]
 UNKNOWN = 0
 """The id of an activity or category that is missing, or not in the vocabulary."""
 
+MAX_SAMPLED_EVENTS = 10_000
+"""A sample takes at most this many of each user's events, the newest, so that no bot can fill it."""
+
 _EVENT_COLUMNS = ("activity", "time", "category", "value", "text", "utc_offset")
 
 

@@ -34,6 +34,7 @@ class Recipe:
     min_events: int = 1
     stripped: dict[str, bool] = field(default_factory=dict)  # by source; empty in the models of 0.2.0 and before
     timezones: dict[str, str] = field(default_factory=dict)  # by source
+    rereadings: int = 0  # how often a source had been reloaded under other settings
 
     @staticmethod
     def of(
@@ -67,7 +68,7 @@ class ModelMetadata:
     history: dict[str, Any] = field(default_factory=dict)  # the losses of each epoch
     run_id: str = ""  # in MLflow
     tie_breakers: list[str] = field(default_factory=list)  # the attributes that its events had: they order ties in time
-    dimensions: list[Dimension] = field(default_factory=list)  # of the space, which an aligned model inherits
+    dimensions: list[Dimension] = field(default_factory=list)
 
     def save(self, folder: Path) -> None:
         """The metadata is written last, with checksums of all that lies beside it."""

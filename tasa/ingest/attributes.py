@@ -10,9 +10,13 @@ from tasa.core.schema import Kind
 from tasa.ingest.ids import as_text
 from tasa.ingest.numbers import NumberReader, is_blank
 from tasa.ingest.personal_data import strip_column
+from tasa.ingest.table import ROW
 
 _SAMPLE = 20_000
-_CODE = re.compile(r"(?:^|_)(?:id|uid|uuid|guid|key|code|no|sku|zip|zipcode|postcode|mcc|type|category|status)$")
+_CODE = re.compile(
+    r"(?:^|_)(?:id|uid|uuid|guid|key|code|no|sku|zip|zipcode|postcode|mcc|type|kind|category|class|group|status|state"
+    r"|country|region|city|store|branch|channel|platform|os|device|browser|environment|currency|brand|department)$"
+)
 _PROSE = re.compile(r"title|query|search|desc|text|comment|subject|message|review|keyword|tags|(?:item|product)_name")
 _PERSONAL = re.compile(
     r"(?:^|_)(?:e_?mail|phone|mobile|tel|fax|ip|address|street|zip|zipcode|postal|postcode|lat|latitude|lon|lng|longitude"
@@ -21,15 +25,22 @@ _PERSONAL = re.compile(
 )
 
 
-def infer_kind(column: pl.Series) -> Kind | None:
-    """None for a column that is empty, or that holds times: those may lie after the event."""
+def infer_kind(column: pl.Series, neighbours: pl.DataFrame | None = None) -> Kind | None:
+    """None for a column that is empty, or that holds times: those may lie after the event.
+
+    If its `neighbours` have types, then whoever stored whole numbers as text meant them as codes.
+    """
     values = _sample(column)
     if values.is_empty() or column.dtype.is_temporal():
         return None
     text, name = as_text(values), _words(column.name)
     if text.str.contains(r"^\d{4}-\d\d-\d\d|^\d\d?[./-]\d\d?[./-](?:19|20)\d\d").all():
         return None
-    if column.dtype == pl.Boolean or _CODE.search(name):
+    has_types = neighbours is not None and any(
+        dtype != pl.String for dtype in neighbours.drop(ROW, strict=False).dtypes
+    )
+    is_coded = has_types and column.dtype == pl.String and text.str.contains(r"^\d{1,8}$").all()
+    if column.dtype == pl.Boolean or is_coded or _CODE.search(name):
         return "category"
     numbers = NumberReader().parse(values)
     if numbers.count() >= 0.95 * len(values) and not text.str.contains(r"^0\d").any():

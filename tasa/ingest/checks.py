@@ -1,67 +1,76 @@
-"""Great Expectations judges every delivery before it is committed, from counts, and writes Data Docs."""
+"""The checks that every delivery must pass before it is committed. Great Expectations judges their figures."""
 
 from __future__ import annotations
 
-import logging
-import shutil
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 from tasa.config import EventSettings
 from tasa.ingest.delivery import Delivery
+from tasa.ingest.drift import MAX_TIMES
 from tasa.ingest.mapping import NO_USER
 
-_KEPT_RESULTS = 30
 _FEW = 10  # of so few, a share says nothing
 _MAX_CONFLICT_SHARE = 0.1
+_UNLIKE = {
+    "activities": "Known activities",
+    "users": "Known users",
+    "scale": "The scale of numbers",
+    "blanks": "Filled cells",
+}
+
+Judge = Callable[[dict[str, list[float]], dict[str, float]], dict[str, list[int]]]
+"""Takes each check's figure for each delivery, and its limit. Gives the deliveries that fail each check."""
 
 
 @dataclass(frozen=True)
-class _Check:
-    column: str
-    description: str
+class Check:
+    name: str
     limit: float
+    spelling: str  # of a figure, for `format`
     measure: Callable[[Delivery], float]
     explain: Callable[[Delivery], str]
+    holds_back: bool = False  # a delivery that fails it is sound, and can be accepted
 
 
-def data_docs(folder: Path) -> Path:
-    return folder / "gx" / "uncommitted" / "data_docs" / "local_site" / "index.html"
+def within_limits(figures: dict[str, list[float]], limits: dict[str, float]) -> dict[str, list[int]]:
+    """The judge where Great Expectations is not to be imported."""
+    return {name: [row for row, figure in enumerate(figures[name]) if figure > limits[name]] for name in figures}
 
 
-def check_deliveries(deliveries: Sequence[Delivery], settings: EventSettings, folder: Path | None) -> None:
-    """Sets `refusal` on each delivery that fails. With no folder, the same limits apply without Great Expectations."""
-    checks = _checks(settings)
-    if folder is None:
-        failures = {c.column: [i for i, d in enumerate(deliveries) if c.measure(d) > c.limit] for c in checks}
-    else:
-        failures = _validate(deliveries, checks, folder)
-    for check in checks:
-        for index in failures[check.column]:
-            deliveries[index].refusal = deliveries[index].refusal or check.explain(deliveries[index])
+def check_deliveries(
+    deliveries: Sequence[Delivery], settings: EventSettings, judge: Judge = within_limits, *, accept: bool = False
+) -> None:
+    """Sets `refusal` on each delivery that fails. With `accept`, none is held back."""
+    every = checks(settings)
+    figures = {check.name: [float(check.measure(delivery)) for delivery in deliveries] for check in every}
+    failures = {name: set(rows) for name, rows in judge(figures, {c.name: c.limit for c in every}).items()}
+    for row, delivery in enumerate(deliveries):
+        failed = [check for check in every if row in failures[check.name]]
+        if delivery.refusal or not failed:
+            continue
+        delivery.is_held_back = failed[0].holds_back
+        if not delivery.is_held_back:
+            delivery.refusal = failed[0].explain(delivery)
+        elif not accept:
+            causes = "; ".join(check.explain(delivery) for check in failed)
+            delivery.refusal = f"it was held back: {causes}. If that is right, store it with `tasa ingest --accept`."
 
 
-def _checks(settings: EventSettings) -> list[_Check]:
+def checks(settings: EventSettings) -> list[Check]:
+    """Those that hold back come last."""
     return [
-        _Check(
-            "unreadable_file",
-            "Each file can be read to its end, has the mapped columns, and is not ambiguous.",
-            0,
-            lambda delivery: delivery.refusal is not None,
-            lambda delivery: str(delivery.refusal),
-        ),
-        _Check(
-            "unreadable_share",
-            f"At most {settings.max_unreadable_share:.0%} of a file's rows are unreadable, anonymous ones aside.",
+        Check(
+            "Unreadable rows",
             settings.max_unreadable_share,
+            "{:.1%}",
             lambda delivery: delivery.unreadable / max(1, delivery.rows - delivery.rejected[NO_USER]),
             _explain_unreadable,
         ),
-        _Check(
-            "id_conflict_share",
-            "Event ids identify events: they do not come again with other times.",
+        Check(
+            "Event ids that come again with other times",
             _MAX_CONFLICT_SHARE,
+            "{:.1%}",
             lambda delivery: (delivery.id_conflicts > _FEW) * delivery.id_conflicts / max(1, delivery.events),
             lambda delivery: (
                 f"{delivery.id_conflicts:,} of its {delivery.events:,} events share their id with an event at another "
@@ -70,10 +79,10 @@ def _checks(settings: EventSettings) -> list[_Check]:
                 f"`tasa ingest --replace {delivery.source}`."
             ),
         ),
-        _Check(
-            "merged_share",
-            "Stripping personal data leaves at least half of a file's activities distinct.",
+        Check(
+            "Activities merged by stripping",
             0.5,
+            "{:.1%}",
             _merged_share,
             lambda delivery: (
                 f"stripping personal data ({', '.join(delivery.findings.stripped)}) would merge "
@@ -82,7 +91,22 @@ def _checks(settings: EventSettings) -> list[_Check]:
                 "to false if they hold no personal data, or to true to strip them all the same."
             ),
         ),
+        *map(_drift_check, _UNLIKE),
+        Check(
+            "The team's expectations, unmet", 0, "{:.0f}", lambda d: len(d.unmet), lambda d: "; ".join(d.unmet), True
+        ),
     ]
+
+
+def _drift_check(measure: str) -> Check:
+    return Check(
+        f"{_UNLIKE[measure]}, off from the usual by",
+        MAX_TIMES,
+        "{:,.1f}×",
+        lambda delivery: delivery.differences[measure].times if measure in delivery.differences else 1,
+        lambda delivery: delivery.differences[measure].cause,
+        holds_back=True,
+    )
 
 
 def _merged_share(delivery: Delivery) -> float:
@@ -94,62 +118,3 @@ def _explain_unreadable(delivery: Delivery) -> str:
     reason, count = next(item for item in delivery.rejected.most_common() if item[0] != NO_USER)
     advice = f", {delivery.findings.advice[reason]}" if reason in delivery.findings.advice else ""
     return f"{delivery.unreadable:,} of its {delivery.rows:,} rows are unreadable. {count:,}: {reason}{advice}."
-
-
-def _validate(deliveries: Sequence[Delivery], checks: Sequence[_Check], folder: Path) -> dict[str, list[int]]:
-    """The deliveries that fail each check."""
-    import great_expectations as gx
-    import pandas as pd
-    from great_expectations.data_context.types.base import ProgressBarsConfig
-
-    from tasa.ingest.data_docs import SITE
-
-    logging.getLogger("great_expectations").setLevel(logging.ERROR)
-    frame = pd.DataFrame({check.column: [float(check.measure(d)) for d in deliveries] for check in checks})
-    # Data Docs render text as HTML, Markdown and templates, so a file's name is reduced to harmless characters.
-    frame["file"] = [f"{index + 1}. {d.source}: {Path(str(d.origin)).name}" for index, d in enumerate(deliveries)]
-    frame["file"] = frame["file"].str.replace(r"[^\w .:-]", "?", regex=True)
-
-    _start_afresh(folder)
-    context = gx.get_context(mode="file", project_root_dir=folder)
-    context.variables.progress_bars = ProgressBarsConfig(globally=False)
-    context.variables.data_docs_sites = {"local_site": SITE}
-    asset = context.data_sources.add_pandas("tasa").add_dataframe_asset("deliveries")
-    expectations = [
-        gx.expectations.ExpectColumnValuesToBeBetween(column=c.column, max_value=c.limit, description=c.description)
-        for c in checks
-    ]
-    suite = context.suites.add(gx.ExpectationSuite("deliveries", expectations=expectations))
-    definition = gx.ValidationDefinition(
-        name="deliveries", data=asset.add_batch_definition_whole_dataframe("all"), suite=suite
-    )
-    checkpoint = gx.Checkpoint(
-        name="ingest",
-        validation_definitions=[context.validation_definitions.add(definition)],
-        actions=[gx.checkpoint.UpdateDataDocsAction(name="data_docs")],
-        result_format={"result_format": "COMPLETE", "unexpected_index_column_names": ["file"]},
-    )
-    run = context.checkpoints.add(checkpoint).run({"dataframe": frame}, run_id=gx.RunIdentifier("ingest"))
-
-    failures = {}
-    for result in next(iter(run.run_results.values())).results:
-        # An error inside Great Expectations looks like a failed expectation, but has no result.
-        if "unexpected_count" not in result.result or result.expectation_config is None:
-            raise RuntimeError(f"Great Expectations could not check the deliveries: {result.exception_info}")
-        rows = result.result.get("unexpected_index_list") or []
-        failures[result.expectation_config.kwargs["column"]] = [int(row["file"].split(".")[0]) - 1 for row in rows]
-    return failures
-
-
-def _start_afresh(folder: Path) -> None:
-    """Only the newest results are kept. The rest of the context is rebuilt, so a killed run cannot damage it."""
-    root = folder / "gx"
-    for name in ("expectations", "validation_definitions", "checkpoints"):
-        shutil.rmtree(root / name, ignore_errors=True)
-    for name in ("great_expectations.yml", "uncommitted/config_variables.yml"):
-        (root / name).unlink(missing_ok=True)
-    results = sorted(root.glob("uncommitted/validations/deliveries/ingest/*"), reverse=True)
-    for index, result in enumerate(results):
-        if index >= _KEPT_RESULTS or not all(path.read_bytes().rstrip().endswith(b"}") for path in result.iterdir()):
-            shutil.rmtree(result)
-    folder.mkdir(parents=True, exist_ok=True)

@@ -34,6 +34,14 @@ class Input(Protocol):
         """`expected` are the columns that tell a header from a title above it. It may be called more than once."""
 
 
+@dataclass(frozen=True, order=True)
+class Difference:
+    """How far one measure of a delivery is from what is usual for its source."""
+
+    times: float  # 1 if it is as usual
+    cause: str
+
+
 @dataclass
 class Delivery:
     source: str
@@ -52,6 +60,9 @@ class Delivery:
     staged: list[Part] = field(default_factory=list)
     stored_columns: set[str] = field(default_factory=set)  # of the staged parts
     refusal: str | None = None
+    is_held_back: bool = False  # refused only for being unlike its source, or for the team's own expectations
+    differences: dict[str, Difference] = field(default_factory=dict)  # by measure
+    unmet: list[str] = field(default_factory=list)  # of the team's own expectations
     is_ambiguous: bool = False  # refused only for want of a date order
     layout: int = 0  # a hash of its columns and of how they were read
     tail: dict[str, int] | None = None  # its last row, if that was an event

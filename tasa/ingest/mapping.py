@@ -146,7 +146,7 @@ class Mapping:
             wanted = {self.table.find(name) or "": kind for name, kind in source.attributes.items()}
         self.findings.used |= mapped
         for name in sorted(wanted.keys() - {""} - (mapped - {n for n, kind in wanted.items() if kind == "text"})):
-            kind = wanted[name] or self.kinds.get(plain(name)) or infer_kind(batch[name])
+            kind = wanted[name] or self.kinds.get(plain(name)) or infer_kind(batch[name], batch)
             if kind or (source.attributes != "all" and batch[name].count()):
                 self.kinds[plain(name)] = kind = kind or "category"
                 columns[attribute_column(name, kind)] = self._attribute(batch[name], kind)

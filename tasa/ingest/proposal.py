@@ -68,7 +68,7 @@ def propose_mapping(path: Path, given: Source) -> dict[str, Any]:
     pick("activity_name_column", named("activity_name_column"))
     free.pop("eventid", None)
     if "attributes" not in mapping and (worthy := [name for name in free.values() if is_worth_proposing(rows[name])]):
-        mapping["attributes"] = {name: infer_kind(rows[name]) for name in worthy}
+        mapping["attributes"] = {name: infer_kind(rows[name], rows) for name in worthy}
     for role in ("user_column", "time_column", "activity_column"):
         if not mapping.get(role):
             table.require(role.removesuffix("_column"), f"--{role.replace('_', '-')}")

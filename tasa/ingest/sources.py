@@ -10,10 +10,13 @@ from tasa.config import DateOrder, Source, changed
 from tasa.core.errors import BadFile
 from tasa.core.progress import track
 from tasa.ingest.delivery import Delivery, Input, Stager
+from tasa.ingest.mapping import NO_USER, reading
 from tasa.ingest.parsing import SettingName
 from tasa.ingest.table import no_such_column, plain
 from tasa.store.events import EventsState
 from tasa.store.sources import SourceMemory
+
+_REMEMBERED_INGESTS = 14
 
 
 @dataclass
@@ -55,6 +58,13 @@ class SourceReader:
     def before_commit(self, batch: int) -> None:
         """Put into the memory what must be known if the commit of `batch` goes through."""
         self.memory.date_order = next((d.date_order for d in self.accepted if d.date_order), self.memory.date_order)
+        self.memory.reading = reading(self.source)
+        new = [delivery for delivery in self.accepted if not delivery.is_repeat]
+        if rows := sum(delivery.rows for delivery in new):
+            counts = [rows, rows - sum(delivery.rejected[NO_USER] for delivery in new)]
+            self.memory.recent = [*self.memory.recent, counts][-_REMEMBERED_INGESTS:]
+        if any(delivery.is_held_back for delivery in new):
+            self.memory.history_from, self.memory.recent = batch, self.memory.recent[-1:]
 
     def after_commit(self, state: EventsState) -> None:
         """Move the cursor in the memory past what was stored."""
@@ -64,6 +74,11 @@ class SourceReader:
         named = [*(() if self.source.attributes == "all" else self.source.attributes), self.source.activity_name_column]
         present = set(map(plain, delivery.columns))
         return [name for name in named if name and delivery.rows and plain(name) not in present]
+
+    def reads_unlike(self, earlier: SourceMemory) -> bool:
+        """Whether the same rows now mean other events than they did in an earlier load of the source."""
+        orders = {earlier.date_order, self.memory.date_order} - {None}
+        return earlier.last_reading not in (None, reading(self.source)) or len(orders) > 1
 
     def read_differently(self, what: str) -> str:
         return (

@@ -50,7 +50,7 @@ def export_embeddings(
 
 def _stored(run: PublishedRun, wide: bool) -> Iterator[pl.DataFrame]:
     published = run.published
-    for part in run.table.scan():
+    for part in run.scan():
         seen = np.ones(len(part.users), bool)
         vectors = Vectors.at(published.as_of, part.blocks.copy(), part.last_event, seen, published.idle)
         yield vectors.frame(pl.Series(part.users), published.model_version, wide=wide)

@@ -12,11 +12,14 @@ import polars as pl
 from tasa.config import DEFAULT_SOURCE, Settings, validated
 from tasa.core import clock
 from tasa.core.errors import TasaError
+from tasa.core.files import write_json
 from tasa.core.progress import progress
 from tasa.core.wording import counted
-from tasa.ingest.checks import check_deliveries, data_docs
+from tasa.ingest.checks import check_deliveries, checks
 from tasa.ingest.delivery import Delivery, Stager
 from tasa.ingest.discovery import find_files
+from tasa.ingest.drift import measure_drift
+from tasa.ingest.expectations import judge, unmet_expectations
 from tasa.ingest.files import FileReader
 from tasa.ingest.frames import FrameInput
 from tasa.ingest.mapping import in_settings
@@ -24,6 +27,7 @@ from tasa.ingest.merge import Merge, Outcome
 from tasa.ingest.parsing import as_argument
 from tasa.ingest.sources import SourceReader
 from tasa.pipeline.cut_off import earliest_kept
+from tasa.reporting.data_docs import write_data_docs
 from tasa.reporting.summaries import IngestSummary
 from tasa.serving.output import write_frames
 from tasa.store.db import Database
@@ -44,6 +48,7 @@ def ingest(
     flags: Mapping[str, Any] | None = None,
     *,
     replace: bool = False,
+    accept: bool = False,
 ) -> IngestSummary:
     """Store the new events of the `given` files or frame, or else of the sources in the settings, in one commit.
 
@@ -61,16 +66,25 @@ def ingest(
             reader.stage(stager, max(read, default=-1) + 1)
             read |= reader.read
 
-        outcome = Outcome()
+        outcome, warnings = Outcome(), []
         if read:
             before.attach(db)
-            outcome = _commit(home, scratch, _checked(home, db, readers, read, replacing), before, readers, replacing)
+            merge, warnings = _checked(home, db, before, readers, replacing, accept)
+            _refuse_if_all_left_out(readers)
+            write_data_docs(list(read.values()), checks(home.settings.events), warnings, home.data_docs)
+            if replacing:
+                _require_whole(replacing, list(read.values()))
+            outcome = _commit(home, scratch, merge, before, readers, replacing)
+        else:
+            _refuse_if_all_left_out(readers)
 
         events = Events(home)
         events.attach(db)
         replaced = before.state.sources[replacing].events if replacing in before.state.sources else 0
         stored = events.rows - before.rows + replaced + outcome.taken_back
-        return _summarise(home, readers, stored, outcome, events, db.row("count_users")["users"])
+        summary = _summarise(home, readers, stored, outcome, events, db.row("count_users")["users"], warnings)
+        write_json(home.last_ingest, {"refused": summary.refused})
+        return summary
 
 
 def _readers(
@@ -110,23 +124,23 @@ def _readers(
 
 
 def _checked(
-    home: Home,
-    db: Database,
-    readers: list[SourceReader],
-    read: dict[int, Delivery],
-    replace: str | None,
-) -> Merge:
-    """The merge of the deliveries that pass the checks."""
+    home: Home, db: Database, events: Events, readers: list[SourceReader], replace: str | None, accept: bool
+) -> tuple[Merge, list[str]]:
+    """The merge of the deliveries that pass the checks, and warnings."""
+    read = {number: delivery for reader in readers for number, delivery in reader.read.items()}
 
     def merge() -> Merge:
         return Merge(db, read, [row for reader in readers for row in reader.torn_rows()], replace)
 
     with progress("Checking"):
-        everything = merge()
-        check_deliveries(list(read.values()), home.settings.events, home.checks)
-    if replace:
-        _require_whole(replace, list(read.values()))
-    return merge() if any(delivery.refusal for delivery in everything.accepted.values()) else everything
+        everything, warnings = merge(), []
+        for reader in readers:
+            warnings += [] if replace else measure_drift(db, reader, events.state)
+            for delivery in reader.accepted if reader.source.expectations else ():
+                if delivery.events and not delivery.is_repeat:
+                    delivery.unmet = unmet_expectations(delivery, reader.source)
+        check_deliveries(list(read.values()), home.settings.events, judge, accept=accept)
+    return merge() if any(delivery.refusal for delivery in everything.accepted.values()) else everything, warnings
 
 
 def _require_whole(source: str, deliveries: list[Delivery]) -> None:
@@ -141,13 +155,16 @@ def _commit(
 ) -> Outcome:
     """The reading is remembered before the commit and the files after it, so a crash between them loses nothing."""
     readers = [reader for reader in readers if reader.accepted]
-    batch = events.state.batch + 1
+    batch, earlier = events.state.batch + 1, SourceMemory.load(home, replace, events.state) if replace else None
     for reader in readers:
         reader.before_commit(batch)
         reader.memory.save(home, reader.name, events.state)
+    reread = earlier is not None and replace in events.state.sources and readers[0].reads_unlike(earlier)
     with progress("Storing"):
         rows, outcome = merge.run(scratch, batch)
-        events.append(rows, replacing=replace, outdated=events.locate(outcome.outdated), moved=outcome.moved)
+        events.append(
+            rows, replacing=replace, outdated=events.locate(outcome.outdated), moved=outcome.moved, reread=reread
+        )
     for reader in readers:
         reader.after_commit(Events(home).state)
         reader.memory.save(home, reader.name, events.state)
@@ -155,15 +172,17 @@ def _commit(
 
 
 def _summarise(
-    home: Home, readers: list[SourceReader], stored: int, outcome: Outcome, events: Events, users: int
+    home: Home,
+    readers: list[SourceReader],
+    stored: int,
+    outcome: Outcome,
+    events: Events,
+    users: int,
+    warnings: list[str],
 ) -> IngestSummary:
     read = [delivery for reader in readers for delivery in reader.read.values()]
     accepted = [d for d in read if d.refusal is None] + [d for reader in readers for d in reader.known]
     new = [delivery for delivery in read if delivery.refusal is None and not delivery.is_repeat]
-    for delivery in _all_left_out(new) or _all_left_out(accepted):
-        reasons = {**delivery.rejected, "past `events.retention_days`": delivery.expired}
-        why = "; ".join(f"{count:,}: {reason}" for reason, count in reasons.items() if count)
-        delivery.refusal = f"every one of its {counted(delivery.rows, 'row')} was left out. {why}."
     known = [delivery for reader in readers for delivery in reader.known]
     return IngestSummary(
         files=sum(delivery.refusal is None for delivery in accepted),
@@ -187,9 +206,20 @@ def _summarise(
         users=users,
         events_version=events.version,
         refused=[f"{delivery.origin}: {delivery.refusal}" for delivery in read + known if delivery.refusal],
+        held_back=sum(delivery.is_held_back and delivery.refusal is not None for delivery in read),
+        warnings=warnings,
         rejected_rows_file=_list_rejected_rows(home.reports / "rejected", read),
-        data_docs=str(data_docs(home.checks)) if read else None,
+        data_docs=str(home.data_docs) if read else None,
     )
+
+
+def _refuse_if_all_left_out(readers: list[SourceReader]) -> None:
+    accepted = [delivery for reader in readers for delivery in reader.accepted]
+    new, known = [d for d in accepted if not d.is_repeat], [d for reader in readers for d in reader.known]
+    for delivery in _all_left_out(new) or _all_left_out(accepted + known):
+        reasons = {**delivery.rejected, "past `events.retention_days`": delivery.expired}
+        why = "; ".join(f"{count:,}: {reason}" for reason, count in reasons.items() if count)
+        delivery.refusal = f"every one of its {counted(delivery.rows, 'row')} was left out. {why}."
 
 
 def _all_left_out(deliveries: list[Delivery]) -> list[Delivery]:

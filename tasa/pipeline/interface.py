@@ -58,13 +58,15 @@ class Pipeline:
         source: str | None = None,
         *,
         replace: bool = False,
+        accept: bool = False,
         check: bool = True,
         **options: Any,
     ) -> IngestSummary:
         """Store the new events of a pandas or Polars frame, or of paths; with neither, of the configured sources.
 
         `options` are settings of the source, such as `user_column` or `attributes`, and are remembered for it.
-        With `replace`, the events take the place of all that the source held.
+        With `replace`, the events take the place of all that the source held. With `accept`, deliveries that are
+        unlike their source are stored too.
         """
         from tasa.ingest.frames import to_polars
         from tasa.pipeline.ingest import ingest
@@ -72,19 +74,30 @@ class Pipeline:
         events = [events] if isinstance(events, str | Path) else [] if events is None else events
         is_paths = isinstance(events, list | tuple) and all(isinstance(path, str | Path) for path in events)
         given = list(map(str, events)) if is_paths else to_polars(events)
-        summary = self._step("ingest", lambda: ingest(self._home(), given, source, options, replace=replace))
+        summary = self._step(
+            "ingest", lambda: ingest(self._home(), given, source, options, replace=replace, accept=accept)
+        )
         raise_if_any(summary.problems * check)
         return summary
 
     def train(
-        self, as_of: Time | None = None, *, model: str | None = None, fresh: bool = False, new_space: bool = False
+        self,
+        as_of: Time | None = None,
+        *,
+        model: str | None = None,
+        fresh: bool = False,
+        new_space: bool = False,
+        promote: bool = True,
     ) -> TrainSummary:
-        """Train a model. If it passes the gate, it becomes the champion and everyone is embedded again."""
+        """Train a model. If it passes the gate, it becomes the champion and everyone is embedded again.
+
+        With `promote=False` it is only judged and registered, to be published by `promote` or never.
+        """
         home, until = self._home(model={"name": model}), _instant(as_of)
         from tasa.pipeline import train, upkeep
 
         upkeep.tidy(home)
-        return self._step("train", lambda: train.train(home, until, fresh=fresh, new_space=new_space))
+        return self._step("train", lambda: train.train(home, until, fresh=fresh, new_space=new_space, promote=promote))
 
     def embed(self, as_of: Time | None = None, *, full: bool = False, check: bool = True) -> EmbedSummary:
         """Embed the new and changed users with the champion. Then raise if a source is silent."""
@@ -152,6 +165,18 @@ class Pipeline:
             raise_if_any(comparison.refused)
         return comparison
 
+    def promote(self, version: int) -> EmbedSummary:
+        """Publish a registered version over the current events, whatever the gate said of it."""
+        from tasa.pipeline.embed import promote
+
+        return self._step("promote", lambda: promote(self._home(), version))
+
+    def retire(self, space: str) -> None:
+        """Stop serving an earlier space. Consumers who pinned it then get `SpaceChanged`."""
+        from tasa.pipeline.embed import retire
+
+        retire(self._home(), space)
+
     def rollback(self) -> EmbedSummary:
         """Publish the previous champion again, over the current events."""
         from tasa.pipeline.embed import rollback
@@ -209,9 +234,7 @@ class Pipeline:
 
     @property
     def data_docs_folder(self) -> Path:
-        from tasa.ingest.checks import data_docs
-
-        return data_docs(self._home().checks).parent
+        return self._home().data_docs.parent
 
     def _home(self, **changes: Any) -> Home:
         return Home(changed(self.settings, **changes) if changes else self.settings)

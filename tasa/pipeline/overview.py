@@ -8,7 +8,6 @@ from typing import Any
 from tasa.config import Settings
 from tasa.core.errors import TasaError
 from tasa.core.files import read_json
-from tasa.ingest.checks import data_docs
 from tasa.pipeline.status import status
 from tasa.reporting import charts
 from tasa.reporting.pages import render
@@ -38,7 +37,7 @@ def overview(home: Home, base: str, user: str = "") -> str:
         **state,
         base=base,
         registered_model=settings.mlflow.name,
-        has_data_docs=data_docs(home.checks).exists(),
+        has_data_docs=home.data_docs.exists(),
         mlflow=settings.mlflow.ui_url or (tracking if tracking.startswith("http") and "@" not in tracking else None),
         embedded_chart=charts.bars(embedded, "Users embedded") if embedded else None,
         lift_chart=charts.lines(lifts, "Model version", "AUC lift") if lifts else None,

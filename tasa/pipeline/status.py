@@ -27,7 +27,11 @@ def status(home: Home, runs: int = 7) -> dict[str, Any]:
         "stragglers": events.state.body.stragglers if events.state.body else events.rows,
         "sources": _sources(home, events),
         "champion": None,
+        "spaces": [],
         "embeddings": None,
+        "training": read_json(home.last_training, None),
+        "new_space_gain": None,
+        "refused": read_json(home.last_ingest, {}).get("refused", []),
         "drift": [],
         "evaluation": read_json(home.reports / "evaluation.json", None),
     }
@@ -40,6 +44,10 @@ def status(home: Home, runs: int = 7) -> dict[str, Any]:
             "trained_until": clock.iso(published.trained_until),
             "reason": published.reason,
         }
+        served = {published.space: published.model_version, **published.earlier_spaces}
+        report["spaces"] = [{"space": s, "version": v, "current": s == published.space} for s, v in served.items()]
+        if report["training"] and report["training"]["space"] == published.space:
+            report["new_space_gain"] = report["training"]["new_space_gain"]
         report["embeddings"] = {
             "users": table.count(),
             "as_of": clock.iso(published.as_of),

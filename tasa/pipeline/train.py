@@ -6,7 +6,8 @@ import time
 from dataclasses import asdict, replace
 
 from tasa.core import clock
-from tasa.core.errors import TasaError
+from tasa.core.errors import DamagedModel, TasaError
+from tasa.core.files import write_json
 from tasa.embedding.fitted import FittedModel
 from tasa.embedding.metadata import ModelMetadata, Recipe
 from tasa.evaluation.reconstruction import reconstruction_accuracy
@@ -27,18 +28,22 @@ from tasa.training.fitting import TrainingData, fit_model, training_data
 from tasa.training.gate import Probe, Rival, Verdict, judge
 from tasa.training.resume import ResumeState
 
+_TRIAL_SHARE = 0.25  # a champion that saw less of the events than this has nothing to hand on
 
-def train(home: Home, as_of: int | None = None, *, fresh: bool = False, new_space: bool = False) -> TrainSummary:
-    """`fresh` uses no earlier weights; `new_space` also skips the alignment and the comparison."""
+
+def train(
+    home: Home, as_of: int | None = None, *, fresh: bool = False, new_space: bool = False, promote: bool = True
+) -> TrainSummary:
+    """`fresh` uses no earlier weights, and `new_space` also skips the alignment."""
     retry_on_conflict(expire)(home)
     with home.lock("train"):
         events, published = Events(home), Embeddings(home).publication
         kind = (published.model_name, published.dimensions) if published else None
         recipe = Recipe.of(home.settings, sources_in_use(home), cut_off(as_of, events, published), kind)
-        tracker = Tracker(home)
+        recipe, tracker = replace(recipe, rereadings=events.state.rereadings), Tracker(home)
         inputs = {"recipe": asdict(recipe), "events": [events.state.batch, events.rows], "how": [fresh, new_space]}
         resume = ResumeState(home.checkpoints, inputs)
-        champion = published.model_version if published else None
+        champion, outcome = published.model_version if published else None, "rejected"
 
         if published and resume.run_id and resume.champion != champion and _made_by(home, published, resume):
             # The interrupted run got as far as publishing: only the records are missing.
@@ -56,6 +61,11 @@ def train(home: Home, as_of: int | None = None, *, fresh: bool = False, new_spac
                     tracker.finish(str(resume.run_id), "FAILED")
                 raise
             metadata, version = candidate.metadata, _register(home, tracker, candidate, champion)
+            if verdict.promote and not promote:
+                verdict = replace(
+                    verdict, promote=False, reason=f"{verdict.reason} `tasa promote {version}` publishes it."
+                )
+                outcome = "passed"
             verdict, published = _promote(home, version, verdict, as_of, champion)
 
         summary = TrainSummary(
@@ -66,12 +76,14 @@ def train(home: Home, as_of: int | None = None, *, fresh: bool = False, new_spac
             verdict.reason,
             clock.iso(recipe.until),
             verdict.metrics,
+            None if outcome == "passed" else verdict.new_space_gain,
         )
+        write_json(home.last_training, asdict(summary))
         if verdict.promote and published:
             record_publication(home, published)
             summary = replace(summary, embedding=EmbedSummary.of(published))
         with best_effort("The gate's decision"):
-            record_verdict(tracker, metadata, version, verdict)
+            record_verdict(tracker, metadata, version, "promoted" if verdict.promote else outcome, verdict.reason)
         resume.end()
     return summary
 
@@ -82,17 +94,29 @@ def _made_by(home: Home, published: Publication, resume: ResumeState) -> bool:
 
 def _rival(home: Home, recipe: Recipe, published: Publication | None, as_of: int | None, new_space: bool) -> Rival:
     if published is None:
-        return Rival(reason="The first model.")
+        return Rival(new_space="The first model.")
     if as_of is not None and as_of < published.as_of:
-        return Rival(reason=too_early(as_of, published))
+        return Rival(new_space=too_early(as_of, published))
+    reason = "A new space was asked for." * new_space
     if (published.model_name, published.dimensions) != (recipe.name, recipe.options.dimensions):
         change = f"{published.model_name} ({published.dimensions}) to {recipe.name} ({recipe.options.dimensions})"
-        return Rival(reason=f"A deliberate change from {change}: not compared, and it starts a new space.")
-    if new_space:
-        return Rival(reason="A new space was asked for: not compared.")
-    if published.trained_until > recipe.until:
-        return Rival(reason="The champion was trained on later events, since replaced or set aside: a new space.")
-    return Rival(load_model(home, published.model_version))
+        reason = f"A deliberate change from {change}, which starts a new space."
+    try:
+        champion = load_model(home, published.model_version)
+    except DamagedModel:
+        if reason:
+            return Rival(new_space=f"{reason} The champion is damaged, so it was not compared.")
+        raise
+    if not reason and champion.metadata.recipe.rereadings != recipe.rereadings:
+        reason = "A source is now read differently, which starts a new space."
+    return Rival(champion, reason or "Alignment is off, so it starts a new space." * (not home.settings.training.align))
+
+
+def _start(rival: Rival, recipe: Recipe, data: TrainingData) -> FittedModel | None:
+    """The champion, unless it saw later events, or was a trial on a small part of the log."""
+    if rival.model is None or rival.new_space or rival.model.metadata.recipe.until > recipe.until:
+        return None
+    return rival.model if rival.model.vocabulary.events >= _TRIAL_SHARE * data.vocabulary.events else None
 
 
 def _candidate(
@@ -108,12 +132,14 @@ def _candidate(
     @retry_on_conflict
     def judged(fitted: FittedModel) -> tuple[FittedModel, Verdict]:
         with querying_events(home) as (db, _):
-            fitted = align(db, fitted, rival.model) if rival.model and home.settings.training.align else fitted
+            fitted = align(db, fitted, rival.model) if rival.model and not rival.new_space else fitted
             return fitted, judge(fitted, rival, Probe.build(db, recipe), home.settings.training)
 
     with home.scratch() as scratch, open_cluster(home.settings, scratch) as cluster:
         data, started = read(), time.monotonic()
-        candidate = fit_model(recipe, data, None if fresh else rival.model, resume.checkpoint, cluster.fit)
+        candidate = fit_model(
+            recipe, data, None if fresh else _start(rival, recipe, data), resume.checkpoint, cluster.fit
+        )
         seconds = time.monotonic() - started
     candidate, verdict = judged(candidate)
 
@@ -154,6 +180,5 @@ def _promote(
         if last and as_of is not None and as_of < last.as_of:
             return replace(verdict, promote=False, reason=too_early(as_of, last)), None
         if last and last.model_version != champion:
-            return replace(verdict, promote=False, reason="The champion was rolled back during training."), None
-        earlier = [*last.earlier_champions, last.model_version] if last else []
-        return verdict, publish_model(home, version, as_of, verdict.reason, earlier)
+            return replace(verdict, promote=False, reason="The champion was changed during training."), None
+        return verdict, publish_model(home, version, as_of, verdict.reason)

@@ -91,6 +91,7 @@ def tidy(home: Home) -> dict[str, bool]:
         Events(home).vacuum(_KEEP_OLD_FILES_HOURS)
         table = Embeddings(home)
         table.vacuum(_KEEP_OLD_FILES_HOURS)
-        if table.publication:
-            drop_models(home, [*table.published.earlier_champions, table.published.model_version][-_KEPT_CHAMPIONS:])
+        if published := table.publication:
+            champions = [*published.earlier_champions, published.model_version][-_KEPT_CHAMPIONS:]
+            drop_models(home, min(champions), published.earlier_spaces.values())
     return compacted

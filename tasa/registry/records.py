@@ -20,7 +20,6 @@ from tasa.store.events import Events
 from tasa.store.home import Home
 
 if TYPE_CHECKING:
-    from tasa.training.gate import Verdict
     from tasa.training.resume import ResumeState
 
 _METRICS = ("auc_without", "auc_with", "lift", "lift_percent", "low", "high")
@@ -44,13 +43,13 @@ def begin_training(tracker: Tracker, resume: ResumeState, recipe: Recipe, events
     resume.begin(tracker.start("train", f"train {recipe.name}", params), champion)
 
 
-def record_verdict(tracker: Tracker, metadata: ModelMetadata, version: int, verdict: Verdict) -> None:
-    outcome, recipe = "promoted" if verdict.promote else "rejected", metadata.recipe
+def record_verdict(tracker: Tracker, metadata: ModelMetadata, version: int, outcome: str, reason: str) -> None:
+    recipe = metadata.recipe
     description = (
         f"{recipe.name}, {recipe.options.dimensions} dimensions, "
-        f"trained on the events before {clock.iso(recipe.until)}. {outcome.capitalize()}: {verdict.reason}"
+        f"trained on the events before {clock.iso(recipe.until)}. {outcome.capitalize()}: {reason}"
     )
-    tags = {"gate": outcome, "gate_reason": verdict.reason, "model": recipe.name, "space": metadata.space}
+    tags = {"gate": outcome, "gate_reason": reason, "model": recipe.name, "space": metadata.space}
     tracker.describe(version, description, tags)
     tracker.finish(metadata.run_id, name=f"v{version} {recipe.name}", note=description)
 
@@ -81,6 +80,17 @@ def record_publication(home: Home, publication: Publication) -> None:
             },
             [trending] if statistics["trending"] else [],
         )
+
+
+def record_change(home: Home, step: str, old: int | None, new: int, reason: str) -> None:
+    """A promotion by hand or a rollback: a run of its own, and a tag on both versions."""
+    with best_effort(f"The {step}"):
+        tracker, now = Tracker(home), clock.iso(clock.now())
+        run_id = tracker.start(step, f"{step} to v{new}", {"from_version": old, "to_version": new})
+        tracker.finish(run_id, note=reason)
+        for version, note in ((old, f"replaced by version {new}"), (new, "made the champion")):
+            if version and not tracker.was_deleted(version):
+                tracker.tag(version, {step: f"{note} at {now}"})
 
 
 def deleted_versions(home: Home, versions: list[int]) -> list[int]:

@@ -119,6 +119,10 @@ class Tracker:
     def describe(self, version: int, description: str, tags: Mapping[str, str]) -> None:
         with self._errors():
             self._client.update_model_version(self.name, str(version), description)
+        self.tag(version, tags)
+
+    def tag(self, version: int, tags: Mapping[str, str]) -> None:
+        with self._errors():
             for key, value in tags.items():
                 self._client.set_model_version_tag(self.name, str(version), key, value)
 

@@ -4,7 +4,7 @@ from typing import Any
 
 from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 
-from tasa.core.wording import span, to_the_minute
+from tasa.core.wording import counted, span, to_the_minute
 
 _TEMPLATES = Environment(
     loader=ChoiceLoader([PackageLoader("tasa.reporting"), PackageLoader("tasa.core")]),
@@ -12,7 +12,7 @@ _TEMPLATES = Environment(
     undefined=StrictUndefined,
 )
 _TEMPLATES.filters["f"] = format
-_TEMPLATES.globals["span"] = span
+_TEMPLATES.globals.update(span=span, counted=counted)
 _TEMPLATES.filters["when"] = to_the_minute
 
 

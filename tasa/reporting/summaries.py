@@ -35,6 +35,8 @@ class IngestSummary:
     unused_columns: list[str] = field(default_factory=list)  # of the new files
     absent_columns: list[str] = field(default_factory=list)  # attributes that a new file lacked
     refused: list[str] = field(default_factory=list)  # one message for each file
+    held_back: int = 0  # those of the refused that `accept` would store
+    warnings: list[str] = field(default_factory=list)
     rejected_rows_file: str | None = None
     data_docs: str | None = None
 
@@ -71,6 +73,7 @@ class TrainSummary:
     reason: str
     as_of: str
     metrics: dict[str, float] = field(default_factory=dict)
+    new_space_gain: float | None = None  # in probe AUC, if a space of its own would be clearly better
     embedding: EmbedSummary | None = None
 
 

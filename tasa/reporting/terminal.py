@@ -43,6 +43,8 @@ def ingested(summary: IngestSummary) -> None:
         line(f"Columns not used: {listed(summary.unused_columns)}. To use any, name it in `attributes`.")
     if summary.absent_columns:
         line(f"Attributes that some files lack: {listed(summary.absent_columns)}.")
+    for warning in summary.warnings:
+        line(warning)
     if summary.empty:
         line(f"No events in {listed(summary.empty)}.")
     if summary.rejected_rows_file:
@@ -59,8 +61,14 @@ def _stragglers(count: int) -> None:
 def trained(summary: TrainSummary) -> None:
     outcome = "is the champion" if summary.promoted else "was not promoted"
     line(f"Version {summary.version} ({summary.model}) {outcome}. {summary.reason}")
+    if summary.new_space_gain:
+        line(new_space_advice(summary.new_space_gain))
     if summary.embedding:
         embedded(summary.embedding)
+
+
+def new_space_advice(gain: float) -> str:
+    return f"A new space would score {gain:.3f} more in probe AUC. `tasa train --new-space` starts one."
 
 
 def embedded(summary: EmbedSummary) -> None:
@@ -122,6 +130,8 @@ def status(report: dict[str, Any]) -> None:
         ),
     )
     _stragglers(report["stragglers"])
+    for refusal in report["refused"][:20]:
+        line(f"Not stored by the last ingest: {refusal}")
     champion, embeddings = report["champion"], report["embeddings"]
     if champion is None:
         return line(f"There is no model yet. Run `tasa {'train' if report['events'] else 'run'}`.")
@@ -129,6 +139,12 @@ def status(report: dict[str, Any]) -> None:
         f"Champion: version {champion['version']} ({champion['model']}), space {champion['space']}. "
         + champion["reason"]
     )
+    if (last := report["training"]) and last["version"] > champion["version"] and not last["promoted"]:
+        line(f"Version {last['version']} was not promoted. {last['reason']}")
+    if report["new_space_gain"]:
+        line(new_space_advice(report["new_space_gain"]))
+    for earlier in report["spaces"][1:]:
+        line(f"Also served, until `tasa retire`: the space {earlier['space']}, by version {earlier['version']}.")
     behind = "" if embeddings["up_to_date"] else " Changes are waiting for `tasa embed`."
     line(f"Embeddings: {embeddings['users']:,} users, as of {embeddings['as_of']}.{behind}")
     table(

@@ -34,8 +34,8 @@ Time = str | date
 class Client:
     """Reads the published vectors, and follows each new run as it is published.
 
-    Frames may be Polars or pandas, and the answer is of the kind that was given. With `space`, every call raises
-    `SpaceChanged` once the vectors are no longer in that space. With `preload`, the vectors and a lookalike index
+    Frames may be Polars or pandas, and the answer is of the kind that was given. With `space`, every answer is in
+    that space, until it is retired and `SpaceChanged` is raised. With `preload`, the vectors and a lookalike index
     are kept in memory, for programs that make many small calls.
 
     >>> import tasa
@@ -135,9 +135,7 @@ class Client:
 
     def pinned(self, space: str | None) -> Client:
         """A client that answers from what is published now, whatever is published later."""
-        run = self.published_run()
-        run.require_space(space)
-        return _Fixed(self, run)
+        return _Fixed(self, self.published_run().in_space(space))
 
     def published_run(self) -> PublishedRun:
         """What is published now. A new run answers from its files while it is loaded in the background."""
@@ -151,8 +149,7 @@ class Client:
                         self._loader.start()
                 run = self._run
         assert run is not None
-        run.require_space(self._pinned)
-        return run
+        return run.in_space(self._pinned)
 
     def wait_until_loaded(self) -> None:
         self.published_run()

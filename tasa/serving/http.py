@@ -100,8 +100,7 @@ def _add_reads(app: FastAPI, client: Client) -> None:
         if as_of is not None:
             return await run_in_threadpool(answer, space, lambda fixed: fixed.get(users, as_of))
         run = client.published_run()
-        if run.in_memory and len(users) <= _QUICK_LOOKUP:
-            run.require_space(space)
+        if run.in_memory and len(users) <= _QUICK_LOOKUP and space in (None, run.published.space):
             return as_json({**about(run.published), "rows": current_rows(run, users)})
         return await run_in_threadpool(answer, space, lambda fixed: current_rows(fixed.published_run(), users))
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from datetime import date
 from functools import cached_property
 from pathlib import Path
@@ -21,10 +22,11 @@ from tasa.embedding.vectors import Vectors, vectors_at
 from tasa.ingest.times import parse_instant
 from tasa.registry.versions import ModelVersion
 from tasa.store.db import Database
-from tasa.store.embeddings import Blocks, Embeddings, Publication
+from tasa.store.embeddings import Blocks, Embeddings
 from tasa.store.events import Events
 from tasa.store.home import Home, model_folder
 from tasa.store.sources import sources_in_use
+from tasa.trails.build import Selection, read_trails
 
 if TYPE_CHECKING:
     from tasa.embedding.fitted import FittedModel
@@ -44,14 +46,19 @@ class PublishedRun:
         self.in_memory: tuple[Blocks, dict[str | None, int]] | None = None
         self._neighbours: Neighbours | None = None
         self.last_segments: tuple[int, Segments] | None = None
-        same_model = before and _model_of(before.published) == _model_of(self.published)
-        self._model: ModelVersion = (
-            before._model if before and same_model else ModelVersion(home, self.published.model_version)
-        )
+        served = {self.published.space: self.published.model_version, **self.published.earlier_spaces}
+        loaded: dict[str, ModelVersion] = before._models if before and _is_same_home(before, self) else {}
+        self._models = {
+            space: loaded[space]
+            if space in loaded and loaded[space].version == version
+            else ModelVersion(home, version)
+            for space, version in served.items()
+        }
+        self._earlier: dict[str, EarlierSpace] = {}
 
     @property
     def fitted(self) -> FittedModel:
-        return self._model.fitted
+        return self._models[self.published.space].fitted
 
     @cached_property
     def stripped(self) -> dict[str, bool]:
@@ -83,12 +90,22 @@ class PublishedRun:
     def is_loaded(self) -> bool:
         return self._neighbours is not None
 
-    def require_space(self, space: str | None) -> None:
-        if space is not None and space != self.published.space:
+    def in_space(self, space: str | None) -> PublishedRun:
+        """This run, as it is seen by a consumer who pinned `space`."""
+        if space in (None, self.published.space):
+            return self
+        if space not in self.published.earlier_spaces:
             raise SpaceChanged(
-                f"The vectors are now in the space {self.published.space}, not {space}. "
+                f"The vectors are now in the space {self.published.space}, and {space} is not served. "
                 "Fit your model again on the new vectors, and pin the new space."
             )
+        if space not in self._earlier:
+            self._earlier[space] = EarlierSpace(self, space)
+        return self._earlier[space]
+
+    def scan(self) -> Iterator[Blocks]:
+        """Every user's stored block, a part at a time."""
+        return self.table.scan()
 
     @contextmanager
     def events(self, spill: Path | None = None) -> Iterator[Database]:
@@ -124,7 +141,7 @@ class PublishedRun:
         if self._neighbours and self.in_memory:
             indexes = iter([(self.in_memory[0].users, self._neighbours)])
         else:
-            indexes = ((part.users, Neighbours(part.blocks)) for part in self.table.scan())
+            indexes = ((part.users, Neighbours(part.blocks)) for part in self.scan())
         found: list[tuple[float, str]] = []
         for users, index in indexes:
             rows, similarities = index.search(query, count + len(blocks))
@@ -141,9 +158,42 @@ class PublishedRun:
         return stored.blocks[rows], stored.last_event[rows], rows >= 0
 
 
-def _model_of(published: Publication) -> tuple[int, str, int]:
-    """A number alone does not name a model: a home that is rebuilt or restored uses it again."""
-    return published.model_version, published.space, published.trained_until
+class EarlierSpace(PublishedRun):
+    """A run in the space of an earlier champion. Nothing is stored for it: its blocks are computed from the events.
+
+    So they are as fresh as the champion's, and an erased user is gone from them too.
+    """
+
+    def __init__(self, run: PublishedRun, space: str) -> None:
+        self.home, self.table, self._models, self._earlier = run.home, run.table, run._models, {}
+        self.in_memory = self._neighbours = self.last_segments = None
+        fitted = run._models[space].fitted
+        self.published = replace(
+            run.published,
+            model_version=run.published.earlier_spaces[space],
+            model_name=fitted.metadata.recipe.name,
+            space=space,
+            stored_dimensions=fitted.stored_dimensions,
+            idle=fitted.metadata.idle,
+            trained_until=fitted.metadata.recipe.until,
+            reason=f"The last champion of an earlier space. The current one is {run.published.space}.",
+            earlier_spaces={},
+        )
+
+    def scan(self) -> Iterator[Blocks]:
+        with self.events() as db:
+            for part in read_trails(db, self.fitted.vocabulary, Selection(until=self.published.as_of)):
+                yield Blocks(part.users, part.buckets, self.fitted.encode(part.trails), part.trails.last_time)
+
+    def _stored(self, users: Ids) -> tuple[Array, Array, Array]:
+        found = self.at(pl.Series(users, dtype=pl.String), np.full(len(users), self.published.as_of))
+        return found.values[:, : self.published.stored_dimensions], found.last_event, found.seen
+
+
+def _is_same_home(before: PublishedRun, now: PublishedRun) -> bool:
+    """A number alone does not name a model: a home that is restored from a backup uses it again."""
+    old, new = before.published, now.published
+    return old.run <= new.run and (old.model_version != new.model_version or old.trained_until == new.trained_until)
 
 
 def _indexed(blocks: Blocks) -> tuple[Blocks, dict[str | None, int]]:

@@ -16,7 +16,7 @@ from tasa.embedding.metadata import ModelMetadata
 from tasa.serving.neighbours import unit
 from tasa.serving.published import PublishedRun
 from tasa.store.home import model_folder
-from tasa.trails.build import SHARD_EVENTS, Selection, sample_shard
+from tasa.trails.build import SHARD_EVENTS, Sample, Selection
 from tasa.trails.vocabulary import Vocabulary
 
 MAX_SEGMENTS = 1_000
@@ -42,7 +42,7 @@ def find_segments(run: PublishedRun, count: int) -> Segments:
     end_bucket = -(-BUCKETS * _SAMPLE // max(run.table.count(), _SAMPLE))
     sampled = [
         pl.DataFrame({"user_id": part.users, "bucket": part.buckets, "point": unit(part.blocks)}).filter(keep)
-        for part in run.table.scan()
+        for part in run.scan()
         if (keep := (part.buckets < end_bucket) & ~np.isnan(part.blocks[:, 0])).any()
     ]
     if not sampled:
@@ -62,7 +62,7 @@ def find_segments(run: PublishedRun, count: int) -> Segments:
         pl.DataFrame({"user_id": part.users, "centre": kmeans.assign(unit(part.blocks))[1]}).filter(
             ~np.isnan(part.blocks[:, 0])
         )
-        for part in run.table.scan()
+        for part in run.scan()
     )
     sizes = members["centre"].value_counts(name="users").sort("users", "centre", descending=True)
     sizes = sizes.with_row_index("segment").cast({"segment": pl.Int64, "users": pl.Int64})
@@ -91,7 +91,7 @@ def _describe(run: PublishedRun, sample: pl.DataFrame, end_bucket: int) -> pl.Da
     with run.events() as db:
         vocabulary = Vocabulary.load(folder)
         db.view("activities", pa.table({"activity": vocabulary.activities[0], "name": vocabulary.activity_names}))
-        end_bucket = min(end_bucket, sample_shard(db, Selection(until=run.published.as_of), SHARD_EVENTS).stop)
+        end_bucket = min(end_bucket, Sample.draw(db, Selection(until=run.published.as_of), SHARD_EVENTS).end_bucket)
         db.view("members", sample.filter(pl.col("bucket") < end_bucket).select("user_id", "segment").to_arrow())
         limits = {"min_users": ModelMetadata.load(folder).recipe.min_users, "size": _ACTIVITIES}
         return pl.DataFrame(db.table("segment_activities", until=run.published.as_of, end_bucket=end_bucket, **limits))

@@ -50,6 +50,7 @@ class EventsState:
     batch: int = 0
     rewrites: int = 0  # goes up when stored events are taken back, after which every user counts as changed
     erasures: int = 0
+    rereadings: int = 0  # how often a source was reloaded under other settings
     expired_before: int = EARLIEST  # older events were dropped for their age
     sources: dict[str, SourceTotals] = field(default_factory=dict)
     body: Body | None = None
@@ -95,10 +96,11 @@ class Events:
         replacing: str | None = None,
         outdated: dict[Path, Array] | None = None,
         moved: bool = False,
+        reread: bool = False,
     ) -> None:
         """Store the next batch, in place of the `outdated` rows or of all that the source `replacing` held.
 
-        `moved` says that an event is no longer at the time that it had.
+        `moved` says that an event is no longer at its time, and `reread` that the source's settings changed.
         """
         state, unwanted = self.state, outdated or {}
         if replacing in state.sources:
@@ -108,7 +110,8 @@ class Events:
         added = self._snapshot.write(rows)
         if added or unwanted:
             rewrites = state.rewrites + (moved or replacing in self.state.sources)
-            self._commit(replace(state, batch=state.batch + 1, rewrites=rewrites), added, unwanted)
+            state = replace(state, batch=state.batch + 1, rewrites=rewrites, rereadings=state.rereadings + reread)
+            self._commit(state, added, unwanted)
 
     def delete_users(self, users: pa.Array) -> int:
         found = self._snapshot.find(lambda ids: pc.is_in(ids, users), "user_id")

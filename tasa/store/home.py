@@ -28,10 +28,12 @@ class Home:
         self.models = self.root / "models"
         self.sources = self.root / "sources"
         self.forgotten = self.root / "forgotten.json"
-        self.checks = self.root / "checks"
+        self.data_docs = self.root / "checks" / "data_docs" / "index.html"
         self.checkpoints = self.root / "checkpoints"
         self.reports = self.root / "reports"
         self.evaluations = self.reports / "evaluations"
+        self.last_training = self.reports / "training.json"
+        self.last_ingest = self.reports / "ingest.json"
         self.mlflow = self.root / "mlflow"
         self.airflow = self.root / "airflow"
         self._format = self.root / "format.json"
@@ -120,8 +122,8 @@ def keep_model(home: Home, version: int, source: Path) -> None:
     draft.rename(model_folder(home, version))
 
 
-def drop_models(home: Home, keep: Collection[int]) -> None:
-    """Drop the copies that are older than all of `keep`. The registry still has them."""
+def drop_models(home: Home, before: int, keep: Collection[int]) -> None:
+    """Drop the copies of the versions before this one, except those in `keep`. The registry still has them."""
     for folder in home.models.glob("[0-9]*"):
-        if int(folder.name) < min(keep):
+        if int(folder.name) < before and int(folder.name) not in keep:
             shutil.rmtree(folder)

@@ -30,6 +30,9 @@ class SourceMemory:
     kinds: dict[str, Kind] = field(default_factory=dict)  # of its attributes, by plain name
     tails: dict[str, dict[str, Any]] = field(default_factory=dict)  # by digest: a size, and a row that may be torn
     order: list[str] = field(default_factory=list)  # the digests that earlier loads of the source read, oldest first
+    reading: str | None = None  # a hash of the settings that its last events were read by
+    recent: list[list[int]] = field(default_factory=list)  # for its last ingests, the rows and those that had a user
+    history_from: int = 0  # the last batch that was accepted although it was unlike those before
 
     @staticmethod
     def load(home: Home, name: str, state: EventsState, *, afresh: bool = False) -> SourceMemory:
@@ -38,6 +41,10 @@ class SourceMemory:
         if batch and not afresh:
             return memory
         return SourceMemory(state.batch + 1, memory.settings, order=list(memory.files))
+
+    @property
+    def last_reading(self) -> str | None:
+        return self.reading or next((seen["reading"] for seen in reversed(self.files.values())), None)
 
     def source(self, home: Home, name: str, flags: Mapping[str, Any] | None = None) -> Source:
         """New flags override the settings, which override the remembered flags."""

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 
 from tasa.core.clock import EARLIEST, LATEST
 from tasa.core.schema import BUCKETS, STANDARD_ATTRIBUTES, Kind
-from tasa.core.trails import Array, Trails, split_by_size
+from tasa.core.trails import MAX_SAMPLED_EVENTS, Array, Trails, split_by_size
 from tasa.store.db import Database, quoted
 from tasa.store.hashes import buckets_of
 from tasa.trails.vocabulary import Vocabulary
@@ -48,11 +48,14 @@ class Selection:
         return {"since": self.since, "until": self.until, "stride": self.stride, **who}
 
 
-def shards(db: Database, selection: Selection, events: int | None = None) -> list[range]:
-    """Ranges of buckets that hold at most about `events` selected events each. Each is a random sample of the users."""
-    sizes = db.table("bucket_sizes", **selection.bind(db))
+def shards(db: Database, selection: Selection) -> list[range]:
+    """Ranges of buckets that hold at most about `SHARD_EVENTS` selected events each."""
+    return _as_shards(db.table("bucket_sizes", **selection.bind(db)))
+
+
+def _as_shards(sizes: pa.Table) -> list[range]:
     buckets = sizes["bucket"].to_numpy()
-    parts = split_by_size(sizes["events"].to_numpy(), events or SHARD_EVENTS)
+    parts = split_by_size(sizes["events"].to_numpy(), SHARD_EVENTS)
     return [range(buckets[part.start], buckets[part.stop - 1] + 1) for part in parts]
 
 
@@ -124,6 +127,25 @@ def read_trails(db: Database, vocabulary: Vocabulary, selection: Selection) -> I
         yield read_shard(db, vocabulary, selection, shard)
 
 
-def sample_shard(db: Database, selection: Selection, events: int) -> range:
-    """The buckets of a sample of users who have about `events` events between them."""
-    return next(iter(shards(db, selection, events)), range(0))
+@dataclass(frozen=True)
+class Sample:
+    """The users of the first buckets, who are a random sample of all."""
+
+    selection: Selection
+    shards: list[range]
+
+    @staticmethod
+    def draw(db: Database, selection: Selection, events: int) -> Sample:
+        """Users who have about `events` events between them. A bot's bucket counts as little more than a usual one."""
+        sizes = db.table("bucket_sizes", **selection.bind(db))
+        counts = sizes["events"].to_numpy()
+        bounded = np.minimum(counts, MAX_SAMPLED_EVENTS + (np.median(counts) if len(counts) > _FEW_USERS else 0))
+        return Sample(selection, _as_shards(sizes[: next(split_by_size(bounded, events), slice(0)).stop]))
+
+    @property
+    def end_bucket(self) -> int:
+        return self.shards[-1].stop if self.shards else 0
+
+    def read(self, db: Database, vocabulary: Vocabulary) -> Trails:
+        parts = (read_shard(db, vocabulary, self.selection, shard).trails for shard in self.shards or [range(0)])
+        return Trails.concatenate([trails.last(MAX_SAMPLED_EVENTS) for trails in parts])

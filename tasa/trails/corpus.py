@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from tasa.core.progress import track
-from tasa.core.trails import Corpus, Trails
+from tasa.core.trails import MAX_SAMPLED_EVENTS, Corpus, Trails
 from tasa.store.db import Database
 from tasa.trails.build import HELD_OUT_STRIDE, Selection, read_shard, shards
 from tasa.trails.vocabulary import Vocabulary
@@ -67,7 +67,8 @@ def _build_shard(
     is_held_out = part.buckets % HELD_OUT_STRIDE == 0
     if is_everyone and is_held_out.all():  # a handful of users: there is nobody to spare
         is_held_out[:] = False
-    training, held_out = (part.trails.take(np.flatnonzero(rows)) for rows in (~is_held_out, is_held_out))
+    training = part.trails.take(np.flatnonzero(~is_held_out))
+    held_out = part.trails.take(np.flatnonzero(is_held_out)).last(MAX_SAMPLED_EVENTS)
     if parent is None or not len(training):
         return training if len(training) else None, held_out
     (folder := parent / str(shard.start)).mkdir(parents=True, exist_ok=True)

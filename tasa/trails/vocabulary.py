@@ -87,6 +87,11 @@ class Vocabulary:
             pq.write_table(getattr(self, name), folder / f"{name}.parquet")
         write_json(folder / _COLUMNS, {"attributes": self.attributes, "timezones": self.timezones})
 
+    @property
+    def events(self) -> int:
+        """How many events of its activities it was built from."""
+        return pc.sum(self.activities["events"], min_count=0).as_py()
+
     def columns(self, kind: Kind) -> list[str]:
         return attributes_in(self.attributes, kind)
 

@@ -1,44 +1,66 @@
-"""Keeping a new model in the champion's space, so that models fitted on the old vectors go on working."""
+"""Keeping a new model in the champion's space, so that models fitted on the old vectors go on working.
+
+Each new column takes the place of the old one that it correlates with best, with that one's sign, centre and scale.
+So the vectors keep the new model's own columns, which a refitted consumer does best on, and each keeps its name.
+"""
 
 from __future__ import annotations
 
 from dataclasses import replace
 
 import numpy as np
-from scipy.linalg import orthogonal_procrustes
+from scipy.optimize import linear_sum_assignment
 
 from tasa.core.trails import Array
 from tasa.embedding.fitted import FittedModel
 from tasa.store.db import Database
-from tasa.trails.build import Selection, read_shard, sample_shard
+from tasa.trails.build import Sample, Selection
 
-_EVENTS = 2_000_000
-_USERS = 50_000
-_PRIOR_USERS = 1.0
+_EVENTS = 1_000_000
+_USERS = 20_000
+_AVOIDABLE_ERROR = 0.05  # of the old columns' variance: what matching may lose against least squares
+_RIDGE_USERS = 20
 
 
 def align(db: Database, candidate: FittedModel, champion: FittedModel) -> FittedModel:
     """Both models embed the same trails, and the candidate gets the map that takes its vectors to the champion's."""
-    selection = Selection(until=candidate.metadata.recipe.until)
-    shard = sample_shard(db, selection, _EVENTS)
+    until = candidate.metadata.recipe.until
+    sample = Sample.draw(db, Selection(until=until), _EVENTS)
+    mine, theirs = (sample.read(db, fitted.vocabulary) for fitted in (candidate, champion))
+    users = np.arange(min(len(mine), _USERS))
+    new, old = candidate.encode(mine.take(users)), champion.encode(theirs.take(users))
 
-    def blocks(fitted: FittedModel) -> Array:
-        trails = read_shard(db, fitted.vocabulary, selection, shard).trails
-        return fitted.encode(trails.take(np.arange(min(len(trails), _USERS)))).astype(np.float64)
+    # A champion from before a stray date was set aside takes years of idleness for typical. Its curves are of no use.
+    idle = champion.metadata.idle.append_to(np.zeros((len(mine), 0), np.float32), until - mine.last_time)
+    is_skewed = champion.metadata.recipe.until > until and idle.size and (idle[:, 0] < 0).all()
+    curves = candidate.metadata.idle if is_skewed else champion.metadata.idle
+    metadata = replace(candidate.metadata, space=champion.metadata.space, idle=curves)
+    if not (both := ~np.isnan(new[:, 0] + old[:, 0])).any():
+        return replace(candidate, metadata=metadata)
+    alignment, sources, signs = column_map(new[both].astype(np.float64), old[both].astype(np.float64))
+    own = candidate.dimensions()
+    names = [own[source] if sign > 0 else own[source].negated() for source, sign in zip(sources, signs, strict=True)]
+    return replace(candidate, metadata=replace(metadata, dimensions=names + own[len(names) :]), alignment=alignment)
 
-    new, old = blocks(candidate), blocks(champion)
-    both = ~np.isnan(new[:, 0] + old[:, 0])
-    metadata = replace(
-        candidate.metadata, space=champion.metadata.space, idle=champion.metadata.idle, dimensions=champion.dimensions()
-    )
-    return replace(candidate, metadata=metadata, alignment=affine_map(new[both], old[both]) if both.any() else None)
 
+def column_map(new: Array, old: Array) -> tuple[Array, Array, Array]:
+    """An affine map from `new` to `old`; and for each old column, the new one that takes its place, and its sign.
 
-def affine_map(source: Array, target: Array) -> Array:
-    """Least squares, drawn towards the best rotation, which decides the directions that the users do not span."""
-    source_mean, target_mean = source.mean(axis=0), target.mean(axis=0)
-    source, target = source - source_mean, target - target_mean
-    rotation, _ = orthogonal_procrustes(source, target)
-    pull = (_PRIOR_USERS * source.var(axis=0).mean() + 1e-12) * np.eye(source.shape[1])
-    matrix = np.linalg.solve(source.T @ source + pull, source.T @ target + pull @ rotation)
-    return np.vstack([matrix, target_mean - source_mean @ matrix]).astype(np.float32)
+    Where the matched columns are too far from the old ones, the map moves towards least squares, but no further than
+    it must. It never gets there, so the vectors still hold whatever the old ones could not say.
+    """
+    is_new, is_old = np.ptp(new, axis=0) > 0, np.ptp(old, axis=0) > 0
+    new_scale, old_scale = np.where(is_new, new.std(axis=0), 1), np.where(is_old, old.std(axis=0), 1)
+    x, y = (new - new.mean(axis=0)) / new_scale * is_new, (old - old.mean(axis=0)) / old_scale * is_old
+    correlation, places = x.T @ y / len(x), np.arange(x.shape[1])
+    sources = linear_sum_assignment(np.abs(correlation.T) + 1e-6 * np.eye(len(places)), maximize=True)[1]
+    signs = np.where(correlation[sources, places] < 0, -1.0, 1.0)
+    matched = np.zeros_like(correlation)
+    matched[sources, places] = signs
+
+    # A column that the champion left constant means nothing to any consumer, so it is free for a new one.
+    correction = np.linalg.solve(x.T @ x + _RIDGE_USERS * np.eye(len(places)), x.T @ (y - x @ matched)) * is_old
+    avoidable = np.square(x @ correction).sum() / max(1, len(x) * is_old.sum())
+    mixed = matched + correction * (1 - np.sqrt(_AVOIDABLE_ERROR / max(avoidable, _AVOIDABLE_ERROR)))
+    matrix = mixed * is_new[:, None] / new_scale[:, None] * np.where(is_old, old_scale, new_scale[sources])
+    return np.vstack([matrix, old.mean(axis=0) - new.mean(axis=0) @ matrix]).astype(np.float32), sources, signs

@@ -7,57 +7,63 @@ in it depends on a model's own vocabulary or loss, so any two models compare.
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
-from sklearn.linear_model import RidgeCV
-from sklearn.metrics import roc_auc_score
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from scipy.stats import rankdata
 
 from tasa.config import TrainingSettings
 from tasa.core.trails import Array, Trails, offsets_of
 from tasa.embedding.fitted import FittedModel
 from tasa.embedding.metadata import Recipe
 from tasa.store.db import Database
-from tasa.trails.build import HELD_OUT_STRIDE, Selection, read_shard, sample_shard
+from tasa.trails.build import HELD_OUT_STRIDE, Sample, Selection
 from tasa.trails.vocabulary import Vocabulary
 
 MIN_USERS = 50
+FAR_WORSE = 0.05  # in probe AUC
+_CLEAR_GAIN = 0.01
 _MAX_USERS = 10_000
 _EVENTS = 1_000_000
 _ACTIVITIES = 100
 _MIN_PER_CLASS = 5
 _FOLDS = 5
+_PENALTIES = np.logspace(1, 5, 9)
 
 
 @dataclass(frozen=True)
 class Probe:
     db: Database
-    selection: Selection
-    shard: range
+    sample: Sample
     rows: Array
     cuts: Array
     later: Array  # users × activities
 
     @staticmethod
     def build(db: Database, recipe: Recipe) -> Probe | None:
-        """None if there are too few held-out users, or too little variety among them, for a score to mean anything."""
-        selection = Selection(recipe.since, recipe.until, stride=HELD_OUT_STRIDE)
-        shard = sample_shard(db, selection, _EVENTS)
-        period = {"since": recipe.since, "until": recipe.until}
-        common = db.table("probe_activities", **period, stride=HELD_OUT_STRIDE, end_bucket=shard.stop, size=_ACTIVITIES)
-        trails = read_shard(db, Vocabulary.of(common), selection, shard).trails
-        rows, cuts = _middles(trails)
-        second_half = trails.spans(trails.cut(rows, cuts), trails.offsets[rows + 1])
-        later = np.zeros((len(rows), len(common) + 1), bool)
-        later[second_half.owner, second_half.activity] = True
-        counts = later[:, 1:].sum(axis=0)
-        later = later[:, 1:][:, np.minimum(counts, len(rows) - counts) >= _MIN_PER_CLASS]
-        return Probe(db, selection, shard, rows, cuts, later) if len(rows) >= MIN_USERS and later.size else None
+        """On the held-out users or, in a small log, on all. None if even those are too few or too much alike."""
+        for stride in (HELD_OUT_STRIDE, 1):
+            sample = Sample.draw(db, Selection(recipe.since, recipe.until, stride=stride), _EVENTS)
+            limits = {"since": recipe.since, "until": recipe.until, "end_bucket": sample.end_bucket}
+            common = db.table("probe_activities", **limits, stride=stride, size=_ACTIVITIES)
+            trails = sample.read(db, Vocabulary.of(common))
+            rows, cuts = _middles(trails)
+            second_half = trails.spans(trails.cut(rows, cuts), trails.offsets[rows + 1])
+            later = np.zeros((len(rows), len(common) + 1), bool)
+            later[second_half.owner, second_half.activity] = True
+            counts = later[:, 1:].sum(axis=0)
+            later = later[:, 1:][:, np.minimum(counts, len(rows) - counts) >= _MIN_PER_CLASS]
+            if len(rows) >= MIN_USERS and later.size:
+                return Probe(db, sample, rows, cuts, later)
+        return None
+
+    @property
+    def is_rough(self) -> bool:
+        """Whether the models were trained on its users, who are also few."""
+        return self.sample.selection.stride == 1
 
     def vectors(self, fitted: FittedModel) -> Array:
-        trails = read_shard(self.db, fitted.vocabulary, self.selection, self.shard).trails
+        trails = self.sample.read(self.db, fitted.vocabulary)
         return np.nan_to_num(fitted.encode(trails.before(self.rows, self.cuts))).astype(np.float64)
 
     def score(self, fitted_on: Array, applied_to: Array | None = None) -> float:
@@ -66,11 +72,23 @@ class Probe:
         predicted = np.empty(self.later.shape)
         for fold in range(_FOLDS):
             test = np.arange(len(self.rows)) % _FOLDS == fold
-            ridge = make_pipeline(StandardScaler(), RidgeCV(np.logspace(1, 5, 9)))
+            x, y = fitted_on[~test], self.later[~test]
+            mean, deviation = x.mean(axis=0), np.where(np.ptp(x, axis=0) > 0, x.std(axis=0), np.inf)
             # Centred targets keep a fold's own base rate out of its predictions.
-            ridge.fit(fitted_on[~test], self.later[~test] - self.later[~test].mean(axis=0))
-            predicted[test] = ridge.predict(applied_to[test]).reshape(test.sum(), -1)
-        return float(np.mean([roc_auc_score(y, p) for y, p in zip(self.later.T, predicted.round(9).T, strict=True)]))
+            weights = _ridge((x - mean) / deviation, y - y.mean(axis=0))
+            predicted[test] = (applied_to[test] - mean) / deviation @ weights
+        positives = self.later.sum(axis=0)
+        wins = (rankdata(predicted.round(9), axis=0) * self.later).sum(axis=0) - positives * (positives + 1) / 2
+        return float(np.mean(wins / (positives * (len(self.rows) - positives))))
+
+
+def _ridge(x: Array, y: Array) -> Array:
+    """The weights at the penalty that generalised cross-validation prefers. `x` and `y` are centred."""
+    variances, axes = np.linalg.eigh(x.T @ x)
+    moments, inverse = axes.T @ (x.T @ y), 1 / (variances + _PENALTIES[:, None])
+    errors = np.square(y).sum() - (2 * inverse - variances * inverse**2) @ np.square(moments).sum(axis=1)
+    best = np.argmin(errors / np.square(len(x) - 1 - inverse @ variances))
+    return axes @ (moments * inverse[best][:, None])
 
 
 def _middles(trails: Trails) -> tuple[Array, Array]:
@@ -87,37 +105,49 @@ class Verdict:
     reason: str
     metrics: dict[str, float] = field(default_factory=dict)
 
+    @property
+    def new_space_gain(self) -> float | None:
+        """The probe AUC that the candidate would add in a space of its own, where that is clearly worth having."""
+        if "unaligned_probe_auc" not in self.metrics:
+            return None
+        gain = self.metrics["unaligned_probe_auc"] - self.metrics["probe_auc" if self.promote else "champion_probe_auc"]
+        return gain if gain > _CLEAR_GAIN else None
+
 
 @dataclass(frozen=True)
 class Rival:
-    """The champion that a candidate starts from, is aligned with and must match; or else why there is none."""
+    """The champion that a candidate is compared with, if there is one."""
 
     model: FittedModel | None = None
-    reason: str = ""
+    new_space: str = ""  # why the candidate starts a space of its own, if it does
 
 
 def judge(candidate: FittedModel, rival: Rival, probe: Probe | None, settings: TrainingSettings) -> Verdict:
     if probe is None:
-        too_few = f"Too few held-out users to compare (it takes {MIN_USERS} with varied later activity)."
-        return Verdict(True, rival.reason or too_few)
+        too_few = f"Too few users to compare (it takes {MIN_USERS} with varied later activity)."
+        return Verdict(True, " ".join(filter(None, [rival.new_space, too_few * bool(rival.model)])))
     new = probe.vectors(candidate)
-    metrics = {"probe_auc": probe.score(new)}
-    if (champion := rival.model) is None:
-        return Verdict(True, rival.reason, metrics)
+    metrics = {"probe_auc": (after := probe.score(new))}
+    if rival.model is None:
+        return Verdict(True, rival.new_space, metrics)
 
-    old = probe.vectors(champion)
+    old = probe.vectors(rival.model)
     metrics["champion_probe_auc"] = before = probe.score(old)
-    scores = f"Probe AUC {metrics['probe_auc']:.4f} against the champion's {before:.4f}"
-    if before - metrics["probe_auc"] > settings.tolerance:
-        return Verdict(False, f"{scores}: worse by more than the tolerance of {settings.tolerance}.", metrics)
-    reason = f"{scores}, within the tolerance of {settings.tolerance}."
-    if candidate.metadata.space != champion.metadata.space:
-        return Verdict(True, f"{reason} Alignment is off, so it starts a new space.", metrics)
+    reason = f"Probe AUC {after:.4f} against the champion's {before:.4f}"
+    if rival.new_space:
+        is_far_worse = before - after > max(FAR_WORSE, settings.tolerance)
+        ending = ": far worse, so it waits for `tasa promote`." if is_far_worse else "."
+        return Verdict(not is_far_worse, f"{rival.new_space} {reason}{ending}", metrics)
 
+    metrics["unaligned_probe_auc"] = probe.score(probe.vectors(replace(candidate, alignment=None)))
     metrics["stability_loss"] = loss = before - probe.score(old, new)
-    reason += (
-        f" A model fitted on the champion's vectors {'loses' if loss > 0 else 'gains'} {abs(loss):.4f} AUC on these"
+    tolerance, stability = (
+        max(allowed, FAR_WORSE * probe.is_rough) for allowed in (settings.tolerance, settings.stability_tolerance)
     )
-    if loss > settings.stability_tolerance:
-        return Verdict(False, f"{reason}: more than the tolerance of {settings.stability_tolerance}.", metrics)
+    if before - after > tolerance:
+        return Verdict(False, f"{reason}: worse by more than the tolerance of {tolerance}.", metrics)
+    reason += f", within the tolerance of {tolerance}. A model fitted on the champion's vectors "
+    reason += f"{'loses' if loss > 0 else 'gains'} {abs(loss):.4f} AUC on these"
+    if loss > stability:
+        return Verdict(False, f"{reason}: more than the tolerance of {stability}.", metrics)
     return Verdict(True, f"{reason}.", metrics)

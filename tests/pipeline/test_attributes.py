@@ -1,7 +1,5 @@
 """Attributes, from ingest to every way of getting a vector."""
 
-from datetime import timedelta
-
 import numpy as np
 import polars as pl
 import pytest
@@ -35,6 +33,12 @@ def rich(new_site):
 )
 def test_the_kind_is_inferred(name, values, kind):
     assert infer_kind(pl.Series(name, values)) == kind
+
+
+def test_whole_numbers_that_a_typed_frame_holds_as_text_are_codes():
+    frame = pl.DataFrame({"timestamp": [day(1), day(2)], "referrer": ["2", "7"], "amount": ["2.5", "7"]})
+    assert [infer_kind(frame[name], frame) for name in ("referrer", "amount")] == ["category", "number"]
+    assert infer_kind(frame["referrer"], frame.cast(pl.String)) == "number"
 
 
 def test_they_are_stored_exported_and_returned_in_trails(rich):
@@ -108,13 +112,17 @@ def test_words_speak_for_an_activity_that_the_model_has_not_seen():
     novel = log.filter(pl.col("user_id").is_in([user(0), user(1)])).with_columns(activity=pl.lit("novelty"))
     known = model.transform(log).filter(~pl.col("user_id").is_in([user(0), user(1)]))
     taste = known["user_id"].str.tail(5).cast(int).to_numpy() % 4
+    words = (model.describe()["part"] == "words").to_numpy()
+    centres = np.array([matrix(known)[taste == t][:, words].mean(axis=0) for t in range(4)])
     for own, vector in enumerate(matrix(model.transform(novel))):
-        assert np.argmax([matrix(known)[taste == t].mean(axis=0) @ vector for t in range(4)]) == own
+        assert np.square(centres - vector[words]).sum(axis=1).argmin() == own
 
 
 def test_hours_are_those_of_the_sources_zone():
     """The same wall-clock times give the same vectors in any zone."""
-    naive = rich_log().with_columns(pl.col("timestamp").dt.replace_time_zone(None) + timedelta(minutes=7))
+    naive = rich_log().with_columns(
+        pl.col("timestamp").dt.replace_time_zone(None) + pl.duration(seconds=pl.int_range(pl.len()))
+    )
     utc, tokyo = (Embedder(timezone=zone, **QUICK["model"]).fit_transform(naive) for zone in ("UTC", "Asia/Tokyo"))
     np.testing.assert_allclose(matrix(utc), matrix(tokyo), atol=1e-4)
 

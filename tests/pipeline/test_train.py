@@ -5,6 +5,7 @@ import numpy as np
 import polars as pl
 import pytest
 
+from tasa.store.hashes import buckets_of
 from tests.logs import QUICK, assert_same_vectors, day, events_of, matrix, shop_log, user
 
 
@@ -60,27 +61,59 @@ def test_the_gate_promotes_an_equal_and_keeps_the_champion_over_a_worse(large, t
 
 
 def test_the_gate_refuses_a_good_model_that_would_break_consumers(large, tmp_path, monkeypatch):
-    monkeypatch.setattr("tasa.training.alignment.affine_map", lambda x, y: np.eye(x.shape[1] + 1, dtype="f")[::-1, :-1])
+    reversal = np.eye(15, dtype="f")[::-1, :-1], np.arange(14), np.ones(14)
+    monkeypatch.setattr("tasa.training.alignment.column_map", lambda new, old: reversal)
     result = large.copy_to(tmp_path).tasa("train", "--json").json
     assert not result["promoted"]
     assert result["metrics"]["stability_loss"] > 0.05
 
 
-def test_a_deliberate_change_skips_the_comparison_starts_a_space_and_stays(large, tmp_path):
+def test_a_space_that_holds_the_model_back_is_reported(large, tmp_path, monkeypatch):
+    squeeze = np.zeros((15, 14), "f"), np.arange(14), np.ones(14)
+    monkeypatch.setattr("tasa.training.alignment.column_map", lambda new, old: squeeze)
+    site = large.copy_to(tmp_path).configure(training={"tolerance": 1, "stability_tolerance": 1})
+    metrics = site.tasa("train", "--json").json["metrics"]
+    assert site.status()["new_space_gain"] == pytest.approx(metrics["unaligned_probe_auc"] - 0.5)
+    assert "A new space would score" in site.tasa("status").out
+    site.tasa("train", "--new-space")
+    assert site.status()["new_space_gain"] is None
+
+
+def test_a_bot_cannot_blind_the_gate_or_the_alignment(large, tmp_path):
+    names = pl.Series([f"bot-{n}" for n in range(200_000)])
+    bot = names.filter(pl.Series(buckets_of(names) == 0))[0]  # first in every sample, and held out
+    site = large.copy_to(tmp_path)
+    flood = pl.select(
+        user_id=pl.lit(bot), timestamp=1_704_067_200 + pl.int_range(2_000_000), activity=pl.lit("item-0-0")
+    )
+    old = site.export().sort("user_id")
+    site.tasa("run", site.write(flood, "bot.parquet"))
+    new = matrix(site.client.get(old["user_id"]))
+    assert site.alias() == 2
+    assert np.square(new - matrix(old)).sum() < 0.2 * np.square(matrix(old) - matrix(old).mean(axis=0)).sum()
+    assert np.isfinite(matrix(site.client.get(bot))).all()
+    assert not site.configure(vocabulary={"size": 1}).tasa("train", "--json").json["promoted"]
+
+
+def test_a_deliberate_change_is_compared_and_waits_only_if_it_is_far_worse(large, tmp_path):
     site = large.copy_to(tmp_path)
     space = site.client.space
-    changed = site.tasa("train", "--model", "tasa", "--json").json
-    assert changed["promoted"]
-    assert "new space" in changed["reason"]
-    assert "champion_probe_auc" not in changed["metrics"]
+    smaller = site.configure(model={"dimensions": 14}).tasa("train", "--json").json
+    assert (smaller["promoted"], "new space" in smaller["reason"]) == (True, True)
+    assert smaller["metrics"]["champion_probe_auc"] > 0.65
     assert site.client.space != space
+    poor = (
+        site.configure(model={"max_steps": 1}, vocabulary={"size": 2}).tasa("train", "--model", "tasa", "--json").json
+    )
+    assert (poor["promoted"], "far worse" in poor["reason"], site.alias()) == (False, True, 2)
+    site.tasa("promote", 3)
     assert site.tasa("train", "--json").json["model"] == "tasa"
 
 
 @pytest.mark.parametrize("fresh", [[], ["--fresh"]])
 def test_a_retrain_stays_in_the_space_when_the_vocabulary_changes(large, tmp_path, monkeypatch, fresh):
     site = large.copy_to(tmp_path)
-    site.ingest(events_of(*((user(n), 59, f"a-novelty-{n % 3}") for n in range(900))))
+    site.tasa("ingest", site.write(events_of(*((user(n), 59, f"a-novelty-{n % 3}") for n in range(900)))), "--accept")
     site.tasa("embed")
     space, old = site.client.space, matrix(site.export().sort("user_id"))
     monkeypatch.setenv("TASA_MODEL__SEED", "5")
@@ -96,7 +129,7 @@ def test_rollback_publishes_the_previous_model_over_the_current_events(running):
     running.ingest(events_of(("new", 70, "item-0-0")))
     running.tasa("embed")
     first = running.export()
-    running.tasa("train", "--model", "tasa")
+    running.tasa("train", "--new-space")
     assert "space changed" in running.tasa("rollback").out
     assert_same_vectors(running.export(), first)
     assert running.alias() == running.status()["champion"]["version"] == 1
@@ -111,13 +144,6 @@ def test_the_window_and_the_size_bound_the_vocabulary(site, log):
     expected = recent.group_by("activity").agg(users=pl.col("user_id").n_unique())["users"].sort(descending=True)[:20]
     assert activities["users"].to_list() == expected.to_list()
     assert "old-favourite" not in activities["activity"]
-
-
-def test_replacing_a_source_embeds_everyone_again(running, log):
-    running.tasa("ingest", running.write(log.filter(pl.col("timestamp") < day(2))), "--replace", "default")
-    running.tasa("embed")
-    assert set(running.export()["user_id"]) == set(running.export("events")["user_id"])
-    assert "replaced" in running.tasa("train", "--json").json["reason"]
 
 
 @pytest.mark.parametrize("model", ["tasa-plus", "tasa"])
@@ -136,14 +162,6 @@ def test_nothing_to_learn_from_is_said(site):
     assert "three or more" in site.fails(
         "run", site.write(events_of(*((who, 1, "z") for who in "cde"))), "--model", "tasa"
     )
-
-
-def test_a_bot_with_a_million_events(running):
-    bot = pl.select(
-        user_id=pl.lit("bot"), timestamp=1_704_067_200 + pl.int_range(1_000_000), activity=pl.lit("item-0-0")
-    )
-    running.tasa("run", running.write(bot, "bot.parquet"))
-    assert np.isfinite(matrix(running.client.get(["bot", user(1)]))).all()
 
 
 def test_many_shards_give_the_vectors_of_one(running, monkeypatch):

@@ -150,16 +150,14 @@ def test_segments_are_described_by_their_own_activities(published):
         assert row["activities"][0]["lift"] > 1.5
 
 
-def test_a_pinned_space_survives_a_retrain_and_fails_on_a_change(running):
-    pinned = Client(running.home, space=(space := running.client.space))
+def test_a_pinned_space_survives_a_retrain_and_a_rollback(running):
+    pinned = Client(running.home, space=running.client.space)
     running.tasa("train")
     assert pinned.get(user(1))["model_version"][0] == 2
-    running.tasa("train", "--model", "tasa")
-    with pytest.raises(SpaceChanged, match=space):
-        pinned.get(user(1))
-    assert space in running.fails("export", "embeddings", running.folder / "x.csv", "--space", space)
     running.tasa("rollback")
-    assert pinned.get(user(1))["status"][0] == "ok"
+    assert pinned.get(user(1))["model_version"][0] == 1
+    with pytest.raises(SpaceChanged, match="other"):
+        Client(running.home, space="other").get(user(1))
 
 
 @pytest.mark.parametrize("content", ["{0}\nx\n{0}\n", "User ID\n{0}\nx\n{0}", "n,user_id\n1,{0}\n2,x\n3,{0}\n"])

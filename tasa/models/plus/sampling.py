@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from tasa.core.trails import Array, Corpus, Trails, Words, offsets_of
+from tasa.core.trails import MAX_SAMPLED_EVENTS, Array, Corpus, Trails, Words, offsets_of
 from tasa.models.plus.tokens import VISIT_GAP, Events
 
 _USERS = (30_000, 200_000)  # the size of the sample for a small vocabulary, and for the largest
@@ -14,7 +14,6 @@ _EVENTS = (2_000_000, 6_000_000)
 _USERS_PER_ID = 3
 _EVENTS_PER_ID = 100
 _MAX_CELLS = 30_000_000  # events × attributes
-_MAX_TRAIL = 10_000  # so that one bot cannot use up the sample
 _TEST_ONE_IN = 5
 _MIN_TEST_USERS = 20
 
@@ -27,7 +26,7 @@ def sample_users(corpus: Corpus, ids: int, rng: np.random.Generator) -> Trails:
     users, events = int(np.clip(_USERS_PER_ID * ids, *_USERS)), int(np.clip(_EVENTS_PER_ID * ids, *_EVENTS))
     parts = []
     for shard in corpus.shards:
-        lengths = np.minimum(shard.lengths, _MAX_TRAIL)
+        lengths = np.minimum(shard.lengths, MAX_SAMPLED_EVENTS)
         rows = rng.permutation(np.flatnonzero(lengths))[: -(-users // len(corpus.shards))]
         columns = 1 + shard.category.shape[1] + shard.value.shape[1] + shard.text.shape[1]
         rows = np.sort(within(rows, lengths[rows], min(events, _MAX_CELLS // columns) // len(corpus.shards)))
