@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import io
 import logging
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
 from dataclasses import asdict
@@ -60,17 +61,19 @@ def step() -> Iterator[Pipeline]:
     if unknown := sorted(set(context["dag_run"].conf or {}) - set(context["dag"].params)):
         raise AirflowFailException(f"Unknown parameters: {', '.join(unknown)}")  # Airflow would ignore them
     # What a task prints reaches its log late, and the UI may fold it away. So it is logged instead.
-    printed = io.StringIO()
+    printed, failure = io.StringIO(), ""
     try:
         with redirect_stdout(printed):
             yield Pipeline(verbose=True)
     except TransientError:
         raise
     except TasaError as error:
-        raise AirflowFailException(str(error)) from None
+        failure = str(error)
     finally:
         if printed.getvalue():
             logging.getLogger("tasa").info("\n%s", printed.getvalue())
+    if failure:
+        raise AirflowFailException(failure)
 
 
 @task
@@ -84,11 +87,18 @@ def ingest(params: dict[str, Any]) -> dict[str, Any]:
     return {**asdict(summary), "problems": summary.problems}
 
 
-@task
-def check_deliveries(ingested: dict[str, Any]) -> None:
-    """Fail the run if a file was refused, naming it and the cause."""
-    if ingested["problems"]:
-        raise AirflowFailException("\n".join(ingested["problems"]))
+@task(retries=0)
+def check_deliveries(ingested: dict[str, Any], params: dict[str, Any]) -> None:
+    """Fail the run if a file was refused, naming it and the cause. When it is cleared, it ingests again."""
+    problems = ingested["problems"]
+    if problems and get_current_context()["ti"].try_number > 1:
+        with step() as pipeline:
+            problems = pipeline.ingest(accept=params["accept"], check=False).problems
+            print("What was stored now is embedded by the next run.")
+    for problem in problems:
+        logging.getLogger("tasa").error("%s", problem)
+    if problems:
+        sys.exit(1)  # an exception would bury the names under a traceback
 
 
 def stage_one() -> Any:

@@ -7,6 +7,7 @@ Stores the day's deliveries, and embeds the users who are new or changed with th
 | `check_deliveries` | A file was refused; the others went in. The log says why. Fix it, or run with **Accept**. |
 | `check_sources_alive` | A source has brought nothing new for longer than its `max_silence_hours`. Look upstream. |
 | `embed` | Skipped: no model yet, so trigger `tasa_weekly_retrain`. Failed: the last vectors are still served. |
+| `request_evaluation` | Skipped: no evaluation is due, as on most days. |
 
 Missed days need no backfill: one run takes in all that is waiting.
 """
@@ -18,7 +19,7 @@ from typing import Any
 
 from airflow.sdk import DAG, task
 from airflow.sdk.exceptions import AirflowSkipException
-from tasa.dags.shared import DEFAULTS, accept_param, as_of_param, schedule, stage_one, step, switch
+from tasa.dags.shared import CHAMPION, DEFAULTS, accept_param, as_of_param, schedule, stage_one, step, switch
 
 from tasa import NothingPublished
 
@@ -30,6 +31,14 @@ def embed(params: dict[str, Any]) -> dict[str, Any]:
             return asdict(pipeline.embed(params["as_of"] or None, full=params["full"], check=False))
         except NothingPublished as error:
             raise AirflowSkipException(str(error)) from None
+
+
+@task(outlets=[CHAMPION])
+def request_evaluation() -> None:
+    """For a promotion that was made outside Airflow, and for label windows that have just finished."""
+    with step() as pipeline:
+        if not pipeline.status()["evaluation_due"]:
+            raise AirflowSkipException("No evaluation is due.")
 
 
 @task
@@ -52,4 +61,4 @@ with DAG(
 ):
     ingested = stage_one()
     ingested >> check_sources_alive()
-    ingested >> embed()
+    ingested >> embed() >> request_evaluation()

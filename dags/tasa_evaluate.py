@@ -1,8 +1,8 @@
 """### Measure the lift
 
-Runs when a champion is promoted. For each task, fits XGBoost without and with the embeddings on the same split.
-The AUCs, the lift and its interval are in the task's log and in MLflow. A zero or negative lift is a result, not a
-failure.
+Runs after a promotion, and when a version's first label window has finished. For each task it asks whether the vectors
+can replace hand-made features, and whether they add to the team's. The answers and their intervals are in the task's
+log, the report and MLflow. A "no" is a result, not a failure.
 
 Switch on **Compare the models** in the trigger form to also fit every embedding model and baseline, as `tasa compare`
 does. The tables are in that task's log, and the plots in MLflow. It publishes nothing, and takes as long as several
@@ -19,7 +19,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from airflow.sdk import DAG, task
+from airflow.sdk import DAG, get_current_context, task
 from airflow.sdk.exceptions import AirflowSkipException
 from tasa.dags.shared import CHAMPION, DEFAULTS, optional_text, step, switch
 
@@ -29,6 +29,8 @@ def evaluate(params: dict[str, Any]) -> dict[str, float]:
     with step() as pipeline:
         if not (params["labels"] or pipeline.settings.evaluation.has_tasks):
             raise AirflowSkipException("There are no tasks to evaluate.")
+        if get_current_context()["dag_run"].run_type == "asset_triggered" and not pipeline.status()["evaluation_due"]:
+            raise AirflowSkipException("The champion has been evaluated already.")
         summary = pipeline.evaluate(params["labels"] or None, params["features"] or None)
     return {result["task"]: result["lift"] for result in summary.tasks}
 
@@ -44,7 +46,7 @@ def compare(params: dict[str, Any]) -> dict[str, float]:
 
 with DAG(
     "tasa_evaluate",
-    description="XGBoost without and with the champion's embeddings",
+    description="Score the vectors against hand-made features, and beside them",
     schedule=[CHAMPION],
     doc_md=__doc__,
     params={

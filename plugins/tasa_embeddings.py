@@ -1,5 +1,6 @@
 """The Embeddings page in the Airflow UI. Whoever may see the daily DAG may see it."""
 
+from collections.abc import Awaitable, Callable
 from pathlib import Path
 from typing import Annotated, Any, ClassVar
 
@@ -7,8 +8,8 @@ from airflow.api_fastapi.app import get_auth_manager
 from airflow.api_fastapi.auth.managers.models.resource_details import DagDetails
 from airflow.api_fastapi.core_api.security import get_user
 from airflow.plugins_manager import AirflowPlugin
-from fastapi import Depends, FastAPI, Form, HTTPException, Request
-from fastapi.responses import FileResponse, HTMLResponse, PlainTextResponse
+from fastapi import Depends, FastAPI, Form, HTTPException, Request, Response
+from fastapi.responses import FileResponse, HTMLResponse
 
 from tasa import Pipeline, TasaError
 
@@ -22,9 +23,28 @@ def _require_login(user: Annotated[Any, Depends(get_user)]) -> None:
 app = FastAPI(dependencies=[Depends(_require_login)], openapi_url=None)
 
 
+_REFUSALS = {
+    401: "Your session has ended. Reload the page to log in again.",
+    403: "This page is for those who may see the DAG tasa_daily_embed.",
+    404: "There is no such page. Only the newest Data Docs are kept.",
+}
+
+
 @app.exception_handler(TasaError)
-def _explain(request: Request, error: TasaError) -> PlainTextResponse:
-    return PlainTextResponse(str(error), 500)
+@app.exception_handler(HTTPException)
+def _explain(request: Request, error: Exception) -> HTMLResponse:
+    """Airflow answers 403 to a token that is no longer valid."""
+    status = getattr(error, "status_code", 500)
+    has_ended = status == 403 and "token" in str(error).lower()
+    return HTMLResponse(Pipeline.message_page(_REFUSALS.get(401 if has_ended else status, str(error))), status)
+
+
+@app.middleware("http")
+async def _never_cached(request: Request, answer: Callable[[Request], Awaitable[Response]]) -> Response:
+    """A cached page would be out of date after the next run, and would still open after logging out."""
+    response = await answer(request)
+    response.headers["Cache-Control"] = "no-store"
+    return response
 
 
 @app.get("/")
@@ -38,9 +58,14 @@ def look_up(request: Request, user: Annotated[str, Form(max_length=1_000)] = "")
     return HTMLResponse(Pipeline().overview(request.url.path.rstrip("/"), user.strip()))
 
 
-@app.get("/report/{version}")
-def report(version: int) -> FileResponse:
-    return _file(Pipeline().reports_folder, f"{version}.html")
+@app.get("/report/{name}")
+def report(name: str) -> FileResponse:
+    return _file(Pipeline().reports_folder / "evaluations", f"{name}.html")
+
+
+@app.get("/comparison")
+def comparison() -> FileResponse:
+    return _file(Pipeline().reports_folder / "comparison", "comparison.html")
 
 
 @app.get("/data-docs/{name:path}")
@@ -57,9 +82,19 @@ def _file(folder: Path, name: str) -> FileResponse:
     return FileResponse(path, headers={"Content-Security-Policy": policy})
 
 
+def _mlflow_link() -> list[dict[str, str]]:
+    """It stands in Airflow's menu, because the page's frame may open no other site."""
+    try:
+        address = Pipeline().settings.mlflow.versions_url
+    except TasaError:  # the page will name the mistake
+        return []
+    return [{"name": "MLflow", "href": address, "destination": "nav"}] if address else []
+
+
 class Embeddings(AirflowPlugin):
     name = "tasa"
     fastapi_apps: ClassVar[list[Any]] = [{"app": app, "url_prefix": "/tasa", "name": "tasa"}]  # type: ignore[misc]
     external_views: ClassVar[list[Any]] = [  # type: ignore[misc]
-        {"name": "Embeddings", "href": "/tasa/", "destination": "nav", "url_route": "embeddings"}
+        {"name": "Embeddings", "href": "/tasa/", "destination": "nav", "url_route": "embeddings"},
+        *_mlflow_link(),
     ]

@@ -1,14 +1,9 @@
--- Each user who was seen before the cut-off, and whether they did what the task names within its window.
--- An empty pattern matches everything.
-SELECT
-    user_id,
-    bool_or(
-        epoch_us(timestamp) >= $cutoff
-        AND ($activity = '' OR regexp_full_match(activity, $activity))
-        AND ($source = '' OR regexp_full_match(source, $source))
-        AND ($category = '' OR coalesce(greatest(UNPACK(regexp_full_match(COLUMNS('^category'), $category))), false))
-    ) AS label
-FROM events
-WHERE epoch_us(timestamp) < $window_end
-GROUP BY user_id
-HAVING epoch_us(min(timestamp)) < $cutoff
+-- Each user who was seen before the cut-off, and what they did of the task's events within its window.
+SELECT user_id, events IS NOT NULL AS "any", coalesce(events, 0)::DOUBLE AS count, coalesce(total, 0) AS value
+FROM (SELECT DISTINCT user_id FROM events WHERE epoch_us(timestamp) < $cutoff)
+LEFT JOIN (
+    SELECT user_id, count(*) AS events, sum(try_cast(value AS DECIMAL(30, 6)))::DOUBLE AS total
+    FROM task_events
+    WHERE epoch_us(timestamp) >= $cutoff AND epoch_us(timestamp) < $window_end
+    GROUP BY user_id
+) USING (user_id)

@@ -1,7 +1,7 @@
 -- The events of one shard's users, as ids, in trail order. Ties in time are broken by the declared order,
 -- then by the event's hash, so that no order of rows or files, and no vocabulary, changes a trail.
 WITH chosen AS NOT MATERIALIZED (
-    FROM events
+    FROM {view}
     WHERE bucket >= $first_bucket AND bucket < $end_bucket AND bucket % $stride = 0
         AND epoch_us(timestamp) >= $since AND epoch_us(timestamp) < $until
         AND ($few IS NULL OR bucket IN $few::INTEGER[])  -- lets the scan skip most of each file

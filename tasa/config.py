@@ -178,13 +178,14 @@ class TrainingSettings(Section):
 
 
 class Task(Section):
-    """Did the user do one of these activities within `days` after the cut-off? With none named, anything counts."""
+    """What the user does of these activities within `days` after the cut-off. With none named, anything counts."""
 
     activity: Names = []  # `*` stands for any text
     category: Names = []
     source: Names = []
     days: PositiveFloat
     cutoff: str | None = None
+    measure: Literal["any", "count", "value"] = "any"
 
 
 class Positives(FileFormat):
@@ -199,6 +200,8 @@ class EvaluationSettings(FileFormat):
     features: Location | None = None
     label_column: str = "label"
     task_column: str = "task"
+    features_time_column: str | None = None  # by default `time_column`, if the features have it
+    kinds: dict[str, Literal["classes", "number"]] = {}  # by task, where its labels can be read as either
     tasks: dict[str, Task] = {}
     positives: dict[str, Positives] = {}
 
@@ -226,6 +229,13 @@ class MlflowSettings(Section):
     tracking_uri: str | None = None
     ui_url: str | None = None  # where a browser finds it, if not at the tracking address
     name: Annotated[str, Field(pattern=r"^[\w.-]+$")] = "tasa"  # of the experiment and of the registered model
+
+    @property
+    def versions_url(self) -> str | None:
+        """The model's page. Without the query, MLflow opens its GenAI view, which looks empty."""
+        tracking = self.tracking_uri or ""
+        address = self.ui_url or (tracking if tracking.startswith("http") and "@" not in tracking else None)
+        return address and f"{address.rstrip('/')}/#/models/{self.name}?workflowType=machine_learning"
 
 
 class RaySettings(Section):

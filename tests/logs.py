@@ -162,6 +162,10 @@ class Site:
 
         return MlflowClient(uri := tracking_uri(Home(self.settings)), uri)
 
+    def runs(self, step):
+        registry = self.registry()
+        return registry.search_runs([registry.get_experiment_by_name("tasa").experiment_id], f"tags.step = '{step}'")
+
     def alias(self):
         return int(self.registry().get_model_version_by_alias("tasa", "champion").version)
 

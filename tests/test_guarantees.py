@@ -96,6 +96,7 @@ def test_2_the_lift_is_that_of_a_champion_that_never_saw_the_label_period(runnin
     blind = new_site()
     blind.tasa("run", blind.write(before(log, 30)), "--as-of", day(30))
     results = [site.tasa("evaluate", "--labels", site.write(labels), "--json").json for site in (running, blind)]
+    assert [result["tasks"][0].pop("scored") for result in results] == ["refit", "version"]
     assert results[0]["tasks"] == results[1]["tasks"]
     assert [len(result["notes"]) for result in results] == [2, 1]
 

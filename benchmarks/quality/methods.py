@@ -29,6 +29,7 @@ def methods(handmade: Path | None, coles_python: Path | None, coles_minutes: flo
             if handmade
             else {}
         ),
+        "automatic": partial(in_process, peers.automatic),
         "tasa-plus": partial(in_process, embedder),
     }
 

@@ -2,13 +2,22 @@
 
 from __future__ import annotations
 
+from tempfile import TemporaryDirectory
+
 import numpy as np
 import polars as pl
 from scipy import sparse
 from sklearn.decomposition import TruncatedSVD
 from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.impute import SimpleImputer
 
+from tasa import Pipeline
+from tasa.core.clock import EARLIEST
 from tasa.core.trails import Array
+from tasa.evaluation.automatic import AutomaticFeatures
+from tasa.store.events import querying_events
+from tasa.store.home import Home
+from tasa.trails.vocabulary import Vocabulary
 
 DIMENSIONS = 100
 _MIN_USERS = 3
@@ -49,6 +58,18 @@ def tfidf_svd(events: pl.DataFrame, seed: int) -> pl.DataFrame:
     beside = aggregates(events, seed)["embedding"].to_numpy()
     components = min(DIMENSIONS - beside.shape[1], weights.shape[1] - 1)
     return _embeddings(table, np.hstack([beside, TruncatedSVD(components, random_state=seed).fit_transform(weights)]))
+
+
+def automatic(events: pl.DataFrame, seed: int) -> pl.DataFrame:
+    """The baseline of `tasa evaluate`, as logarithms and with medians in its gaps, so that a linear model can read it."""
+    with TemporaryDirectory() as home:
+        (pipeline := Pipeline(home)).ingest(events, attributes="all")
+        users, until = events["user_id"].unique(), int(events["timestamp"].dt.epoch("us").to_numpy().max()) + 1
+        with querying_events(Home(pipeline.settings)) as (db, _):
+            vocabulary = Vocabulary.build(db, since=EARLIEST, until=until, size=200_000, min_users=_MIN_USERS)
+            table = AutomaticFeatures.fit(db, vocabulary, until).of(db, users, np.full(len(users), until))[1]
+    filled = SimpleImputer(strategy="median").fit_transform(np.sign(table) * np.log1p(np.abs(table)))
+    return _embeddings(users.to_frame(), filled[:, np.ptp(filled, axis=0) > 0])
 
 
 def _by_user(events: pl.DataFrame, columns: list[pl.Expr]) -> pl.DataFrame:

@@ -45,6 +45,7 @@ _PANELS: dict[str, list[Callable[..., None]]] = {
         steps.train,
         steps.embed,
         steps.evaluate,
+        steps.predict,
         steps.compare,
     ],
     "Read": [reading.status, reading.get, export.join, reading.embed_trail, reading.similar, reading.segments],

@@ -7,7 +7,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from tasa.cli.options import AsOf, Features, Files, Flags, Ids, Json, Labels, ModelName, UsersFile
+from tasa.cli.options import AsOf, Features, Files, Flags, Ids, Json, Labels, ModelName, Out, UsersFile
 from tasa.config import Settings, find_config, find_home
 from tasa.core.wording import counted
 from tasa.pipeline.interface import Pipeline
@@ -107,9 +107,15 @@ def embed(
 def evaluate(
     settings: Settings, file_flags: Flags, labels: Labels = None, features: Features = None, as_json: Json = False
 ) -> None:
-    """Measure the AUC lift that the embeddings bring to each task."""
+    """Measure whether the vectors can replace hand-made features, and whether they add to yours."""
     with _reporting(settings, as_json, "evaluate") as pipeline:
         pipeline.evaluate(labels, features, **file_flags)
+
+
+def predict(settings: Settings, task: str, out: Out, as_json: Json = False) -> None:
+    """Score every current user on a task of tasa.yaml, with three reasons each, and print a back-test."""
+    with _reporting(settings, as_json, "predict") as pipeline:
+        pipeline.predict(task, out)
 
 
 def compare(

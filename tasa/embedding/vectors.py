@@ -58,12 +58,14 @@ def vector_columns(values: Array, *, wide: bool) -> list[pl.Series]:
     return [pl.Series("embedding", as_lists(values))]
 
 
-def trails_at(db: Database, vocabulary: Vocabulary, users: pl.Series, times: Array) -> Iterator[tuple[Array, Trails]]:
+def trails_at(
+    db: Database, vocabulary: Vocabulary, users: pl.Series, times: Array, view: str = "events"
+) -> Iterator[tuple[Array, Trails]]:
     """Groups of requests, by their row, with their trails. Requests that have no events are left out."""
     if users.is_empty():
         return
     requested = users.to_arrow()
-    selection = Selection(until=int(times.max()), users=users.unique().drop_nulls().to_arrow())
+    selection = Selection(until=int(times.max()), users=users.unique().drop_nulls().to_arrow(), view=view)
     for part in read_trails(db, vocabulary, selection):
         trail = pc.index_in(requested, part.users.cast(requested.type)).fill_null(-1).to_numpy()
         rows = np.flatnonzero(trail >= 0)

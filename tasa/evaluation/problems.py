@@ -7,12 +7,13 @@ from pathlib import Path
 
 import numpy as np
 
-from tasa.config import EvaluationSettings
+from tasa.config import EvaluationSettings, Task
 from tasa.core.errors import TasaError
 from tasa.core.trails import Array
-from tasa.evaluation.baseline import COUNTS, Features, activity_counts
+from tasa.evaluation.automatic import activity_counts
 from tasa.evaluation.split import Split, split_task
-from tasa.evaluation.tasks import Labelled, derive_labels, label_everyone, read_labels
+from tasa.evaluation.tasks import Labelled, cutoff_of, derive_labels, label_everyone, read_labels
+from tasa.evaluation.team_features import Features
 from tasa.store.db import Database
 
 
@@ -21,13 +22,13 @@ class Problem:
     task: Labelled
     times: Array  # each row's vector and counts come from the events before this
     split: Split
-    baseline: Array
+    baseline: Array  # the team's features, or with none a few counts
+    definition: Task | None = None  # if its labels come from the events
 
 
 @dataclass
 class Problems:
-    baseline: str  # in words
-    has_features: bool
+    features: Features | None = None
     problems: list[Problem] = field(default_factory=list)
     refused: list[str] = field(default_factory=list)
 
@@ -48,7 +49,7 @@ def gather_problems(db: Database, settings: EvaluationSettings, as_of: int, newe
     if twice := set(settings.tasks) & set(settings.positives):
         raise TasaError(f"The task {twice.pop()} is under both `tasks` and `positives` in tasa.yaml. Rename one.")
     features = Features.read(Path(settings.features), settings) if settings.features else None
-    found = Problems(features.name if features else COUNTS, features is not None)
+    found = Problems(features)
     for name in (*from_file, *settings.positives, *settings.tasks):
         try:
             if name in from_file:
@@ -56,9 +57,11 @@ def gather_problems(db: Database, settings: EvaluationSettings, as_of: int, newe
             elif name in settings.positives:
                 rows = label_everyone(db, name, settings.positives[name], as_of)
             else:
-                ends = sorted((as_of, newest + 1))
-                rows = derive_labels(db, name, settings.tasks[name], settings.timezone, *ends)
-            found.problems.append(_problem(db, Labelled.from_rows(name, rows), as_of, features))
+                cutoff = cutoff_of(name, settings.tasks[name], settings.timezone, *sorted((as_of, newest + 1)))
+                rows = derive_labels(db, name, settings.tasks[name], cutoff)
+            found.problems.append(
+                problem_of(db, Labelled.from_rows(name, rows), as_of, features, settings.tasks.get(name))
+            )
         except TasaError as error:
             found.refused.append(str(error))
     if not found.problems:
@@ -66,7 +69,7 @@ def gather_problems(db: Database, settings: EvaluationSettings, as_of: int, newe
     return found
 
 
-def _problem(db: Database, task: Labelled, as_of: int, features: Features | None) -> Problem:
+def problem_of(db: Database, task: Labelled, as_of: int, features: Features | None, definition: Task | None) -> Problem:
     times = np.full(len(task.users), as_of) if task.times is None else task.times
     counts = activity_counts(db, task.users, times)
     if np.isnan(counts).all():
@@ -75,7 +78,7 @@ def _problem(db: Database, task: Labelled, as_of: int, features: Features | None
             f"Task {task.name}: its labels match no user who has events{when}. "
             "Check that the labels and the events use the same ids, leading zeros included."
         )
-    baseline = features.of(task.users) if features else counts
+    baseline = features.of(task.users, times) if features else counts
     if features and np.isnan(baseline).all():
-        raise TasaError(f"Task {task.name}: {features.name} match none of its users.")
-    return Problem(task, times, split_task(task), baseline)
+        raise TasaError(f"Task {task.name}: {features.name} match none of its users{' in time' * features.is_dated}.")
+    return Problem(task, times, split_task(task), baseline, definition)

@@ -47,19 +47,14 @@ def split_task(task: Labelled) -> Split:
             early = ~late
 
     for rows, which in ((early | late, ""), (early, "earlier "), (late, "later ")):
-        positive, negative = (len(np.unique(user[rows & (task.labels == value)])) for value in (True, False))
-        if not positive or not negative:
-            raise TasaError(f"Task {task.name}: its {which}labels have only one class, so there is no AUC.")
-        if min(positive, negative) < FOLDS:
-            raise TasaError(
-                f"Task {task.name}: its {which}labels have {positive} positive and {negative} negative users; "
-                f"it takes {FOLDS} of each."
-            )
-    # Users are dealt out by the classes that they bring to fitting, so that no fold is left with only one.
-    kinds = sum((np.bincount(user, early & (task.labels == value)) > 0) * weight for value, weight in ((0, 1), (1, 2)))
+        if fault := task.kind.fault(task.labels[rows], user[rows]):
+            raise TasaError(f"Task {task.name}: its {which}labels {fault}.")
+    # Users are dealt out by the labels that they bring to fitting, so that no fold is left with only one class.
+    strata = np.full(user.max() + 1, -1)
+    np.maximum.at(strata, user[early], task.kind.strata(task.labels)[early])
     fold = np.empty(user.max() + 1, int)
     order = np.random.default_rng(0).permutation(len(fold))
-    fold[order[np.argsort(np.asarray(kinds)[order], kind="stable")]] = np.arange(len(fold)) % FOLDS
+    fold[order[np.argsort(strata[order], kind="stable")]] = np.arange(len(fold)) % FOLDS
     folds = [
         (np.flatnonzero(early & (fold[user] != k)), np.flatnonzero(late & (fold[user] == k))) for k in range(FOLDS)
     ]

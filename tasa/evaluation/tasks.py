@@ -13,14 +13,17 @@ from tasa.core import clock
 from tasa.core.clock import DAY
 from tasa.core.errors import BadFile, TasaError
 from tasa.core.trails import Array
+from tasa.evaluation.kinds import MIN_PER_CLASS, Kind, kind_of_labels
 from tasa.ingest.ids import as_text, parse_ids
 from tasa.ingest.lists import read_times, read_users, read_whole
-from tasa.ingest.numbers import NumberReader, is_blank
+from tasa.ingest.numbers import is_blank
+from tasa.ingest.parsing import read_settled
 from tasa.ingest.table import ROW
 from tasa.ingest.times import parse_instant
 from tasa.store.db import Database
 
 MAX_ROWS = 200_000
+_MAX_CLASSES = 50
 _WORDS = dict.fromkeys(["1", "true", "t", "yes", "y"], True) | dict.fromkeys(
     ["0", "-1", "false", "f", "no", "n"], False
 )
@@ -35,12 +38,16 @@ class Labelled:
     labels: Array
     times: Array | None  # None if the labels are facts about the user
 
+    @property
+    def kind(self) -> Kind:
+        return kind_of_labels(self.labels)
+
     @staticmethod
-    def from_rows(name: str, rows: pl.DataFrame) -> Labelled:
-        """Past `MAX_ROWS`, a random sample of the users stands for them all."""
+    def from_rows(name: str, rows: pl.DataFrame, most: int = MAX_ROWS) -> Labelled:
+        """Past `most` rows, a random sample of the users stands for them all."""
         rows = rows.sort("user_id", "time")
-        if len(rows) > MAX_ROWS:
-            users = rows["user_id"].unique(maintain_order=True).sample(fraction=MAX_ROWS / len(rows), seed=0)
+        if len(rows) > most:
+            users = rows["user_id"].unique(maintain_order=True).sample(fraction=most / len(rows), seed=0)
             rows = rows.filter(pl.col("user_id").is_in(users.implode()))
         if rows["time"].null_count() not in (0, len(rows)):
             raise TasaError(f"Task {name}: some labels have a time and some have none. Date all of them, or none.")
@@ -61,23 +68,35 @@ def label_everyone(db: Database, name: str, task: Positives, until: int) -> pl.D
     return rows
 
 
-def derive_labels(db: Database, name: str, task: Task, zone: str, newest: int, complete_until: int) -> pl.DataFrame:
+def cutoff_of(name: str, task: Task, zone: str, newest: int, complete_until: int) -> int:
     """By default the window is the last `days` before `newest`."""
-    window = int(task.days * DAY)
-    cutoff = parse_instant(task.cutoff, f"Task {name}: cutoff", zone) if task.cutoff else newest - window
-    if cutoff + window > complete_until:
+    cutoff = parse_instant(task.cutoff, f"Task {name}: cutoff", zone) if task.cutoff else newest - window_of(task)
+    if (end := cutoff + window_of(task)) > complete_until:
         raise TasaError(
-            f"Task {name}: its label window runs until {clock.iso(cutoff + window)}, but the events end at "
+            f"Task {name}: its label window runs until {clock.iso(end)}, but the events end at "
             f"{clock.iso(complete_until)}. Choose an earlier cutoff or fewer days."
         )
+    return cutoff
+
+
+def window_of(task: Task) -> int:
+    return int(task.days * DAY)
+
+
+def view_task_events(db: Database, task: Task) -> None:
     patterns = {
         role: "|".join(re.escape(value).replace(r"\*", ".*").replace("\\ ", " ") for value in getattr(task, role))
         for role in ("activity", "category", "source")
     }
-    rows = pl.DataFrame(db.table("task_labels", cutoff=cutoff, window_end=cutoff + window, **patterns))
+    db.view_query("task_events", **patterns)
+
+
+def derive_labels(db: Database, name: str, task: Task, cutoff: int) -> pl.DataFrame:
+    view_task_events(db, task)
+    rows = pl.DataFrame(db.table("task_labels", cutoff=cutoff, window_end=cutoff + window_of(task)))
     if rows.is_empty():
         raise TasaError(f"Task {name}: there are no events before its cutoff, {clock.iso(cutoff)}. Choose fewer days.")
-    return rows.with_columns(time=pl.lit(cutoff, pl.Int64))
+    return rows.select("user_id", label=task.measure, time=pl.lit(cutoff, pl.Int64))
 
 
 def read_labels(path: Path, form: EvaluationSettings) -> dict[str, pl.DataFrame]:
@@ -93,32 +112,45 @@ def read_labels(path: Path, form: EvaluationSettings) -> dict[str, pl.DataFrame]
     users, written = column("user_column", required=True), column("label_column", required=True)
     tasks, times = column("task_column"), column("time_column")
     assert users is not None and written is not None
-    words = as_text(written).str.to_lowercase()
-    words = as_text(NumberReader().parse(written)).fill_null(words)  # 1.0, 1,0 and 1e+00 are 1
-    labels = words.replace_strict(_WORDS, default=None, return_dtype=pl.Boolean)
-    if (unreadable := labels.is_null() & ~is_blank(written)).any():
-        row = unreadable.arg_max() or 0
-        raise BadFile(
-            path,
-            f"row {rows[ROW][row]}: in the column {written.name!r}, {words[row][:40]!r} is not a label. "
-            "Use 1 and 0, yes and no, or true and false.",
-        )
-    if {"0", "-1"} <= set(words.unique()):
-        raise BadFile(path, f"the column {written.name!r} holds both 0 and -1. A task has two classes.")
+    numbers = read_settled(
+        lambda _, parser: parser.numbers.parse(written), form, path, lambda name: f"`evaluation.{name}` in tasa.yaml"
+    )
     labelled = rows.select(
         ROW,
         user_id=parse_ids(users, path),
-        label=labels,
+        word=as_text(numbers).fill_null(as_text(written).str.to_lowercase()).set(is_blank(written), None),
+        number=numbers,
         task=pl.lit(form.label_column) if tasks is None else as_text(tasks),
         time=pl.lit(None, pl.Int64) if times is None else read_times(times, path, form, "evaluation."),
-    ).drop_nulls(["user_id", "label"])
-    labelled = labelled.unique(["task", "user_id", "time", "label"], keep="first", maintain_order=True)
-    for fault, marked in (
-        ("has no task", pl.col("task").is_null()),
-        ("contradicts an earlier label of the same user", ~pl.struct("task", "user_id", "time").is_first_distinct()),
-    ):
-        if len(faulty := labelled.filter(marked)):
-            raise BadFile(path, f"row {faulty[ROW][0]} {fault}.")
+    ).drop_nulls(["user_id", "word"])
     if labelled.is_empty():
         raise BadFile(path, "no row has both a user and a label.")
-    return {str(name): part for (name,), part in labelled.sort("task").group_by("task", maintain_order=True)}
+    if len(faulty := labelled.filter(pl.col("task").is_null())):
+        raise BadFile(path, f"row {faulty[ROW][0]} has no task.")
+    found = {}
+    for (name,), part in labelled.sort("task", ROW).group_by("task", maintain_order=True):
+        part = part.with_columns(label=_labels(part, form.kinds.get(name), path, written.name))
+        found[name] = part = part.unique(["user_id", "time", "label"], keep="first", maintain_order=True)
+        if len(faulty := part.filter(~pl.struct("user_id", "time").is_first_distinct())):
+            raise BadFile(path, f"row {faulty[ROW][0]} contradicts an earlier label of the same user.")
+    return found
+
+
+def _labels(rows: pl.DataFrame, kind: str | None, path: Path, column: str) -> pl.Series:
+    """Booleans for two classes, integers from 0 for more, and floats for numbers."""
+    words, numbers = rows["word"], rows["number"]
+    answers = words.replace_strict(_WORDS, default=None, return_dtype=pl.Boolean)
+    if kind is None and not answers.has_nulls() and not {"0", "-1"} <= set(words.unique()):
+        return answers
+    if not numbers.has_nulls() and (kind == "number" or (kind is None and words.n_unique() > 2)):
+        return numbers
+    # A word among numbers, or a rare one among yeses and noes, is a slip and no class.
+    is_word, is_rare = numbers.is_null(), pl.len().over("word") < MIN_PER_CLASS
+    if kind == "number" or (kind is None and (numbers.count() or answers.count()) * 2 >= len(rows)):
+        slips = rows.filter(is_word if kind else is_word & answers.is_null() & is_rare)
+        for row, word in slips.select(ROW, "word").head(1).iter_rows():
+            raise BadFile(path, f"row {row}: in the column {column!r}, {word[:40]!r} is not a label like the others.")
+    if words.n_unique() > _MAX_CLASSES:
+        raise BadFile(path, f"the column {column!r} has {words.n_unique():,} classes; the limit is {_MAX_CLASSES}.")
+    classes = words.rank("dense").cast(pl.Int64) - 1
+    return classes == 1 if words.n_unique() <= 2 else classes

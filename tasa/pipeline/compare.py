@@ -16,12 +16,14 @@ from tasa.evaluation.comparison.folds import Fold, folds_of
 from tasa.evaluation.comparison.inputs import Inputs, Moments, fit_compared, set_test_trails_aside
 from tasa.evaluation.comparison.results import Comparison
 from tasa.evaluation.comparison.supervised import Lineup, score_task
+from tasa.evaluation.kinds import YES_OR_NO
 from tasa.evaluation.problems import Problems, gather_problems
 from tasa.evaluation.reconstruction import reconstructs
 from tasa.models import model_class
 from tasa.pipeline.cut_off import cut_off, expire
 from tasa.registry.tracking import Tracker, best_effort
 from tasa.reporting.charts import draw_comparison
+from tasa.reporting.comparison_tables import comparison_page
 from tasa.store.db import Database
 from tasa.store.embeddings import Embeddings
 from tasa.store.events import Events, querying_events
@@ -38,7 +40,7 @@ def compare(home: Home) -> Comparison:
     settings, events = home.settings, Events(home)
     as_of = cut_off(None, events, Embeddings(home).publication)
     with querying_events(home) as (db, scratch):
-        found, folds = Problems("", has_features=False), {}
+        found, folds = Problems(), {}
         if settings.evaluation.has_tasks:
             found = gather_problems(db, settings.evaluation, as_of, events.end)
             folds = _keep_those_with_folds(found)
@@ -59,6 +61,8 @@ def _keep_those_with_folds(found: Problems) -> dict[str, list[Fold]]:
     folds = {}
     for problem in found.problems:
         try:
+            if problem.task.kind is not YES_OR_NO:
+                raise TasaError(f"Task {problem.task.name}: the comparison takes only tasks of two classes.")
             folds[problem.task.name] = folds_of(problem)
         except TasaError as error:
             found.refused.append(str(error))
@@ -119,7 +123,7 @@ def _score(
     appended = next(
         name for name in (settings.model.name, _PAPERS_MODEL, *everyone.vectors) if name in everyone.vectors
     )
-    lineup = Lineup(found.has_features, str(appended), settings.comparison.attrnn, settings.model.seed or 0)
+    lineup = Lineup(found.features is not None, str(appended), settings.comparison.attrnn, settings.model.seed or 0)
     for number, problem in enumerate(found.problems, 1):
         log.info("Scoring task %d of %d", number, len(found.problems))
         name = problem.task.name
@@ -137,10 +141,10 @@ def _notes(comparison: Comparison, found: Problems, *, cut_short: bool) -> list[
         notes.append("No held-out trail has three or more known activities, so there is no reconstruction table.")
     if not found.problems:
         return [*notes, "There are no tasks, so only reconstruction was measured. Give --labels for the AUC tables."]
-    if found.has_features:
-        notes.append(f"Every system in the AUC table is also given {found.baseline}.")
+    if found.features:
+        notes.append(f"Every system in the AUC table is also given {found.features.name}.")
     else:
-        notes.append(f"LR counts uses {found.baseline}. The other systems are not given them.")
+        notes.append("LR counts uses recency and frequency counts. The other systems are not given them.")
     if cut_short:
         notes.append(f"The models saw only the events before the first test label, {comparison.trained_until}.")
     if undated := [problem.task.name for problem in found.problems if problem.task.times is None]:
@@ -151,7 +155,9 @@ def _notes(comparison: Comparison, found: Problems, *, cut_short: bool) -> list[
 def _report(comparison: Comparison, home: Home, scratch: Path) -> list[Path]:
     """The files are made in the scratch folder, where no other run can change them, and replace the last run's."""
     folder = home.reports / "comparison"
-    files = [*draw_comparison(comparison, scratch), scratch / "comparison.json"]
+    pictures = draw_comparison(comparison, scratch)
+    files = [scratch / "comparison.html", *pictures, scratch / "comparison.json"]
+    files[0].write_text(comparison_page(comparison, pictures.values()), "utf-8")
     comparison.files.extend(str(folder / file.name) for file in files)
     write_json(files[-1], asdict(replace(comparison, files=[file.name for file in files])))
     with home.lock("comparison"):

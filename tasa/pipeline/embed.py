@@ -101,6 +101,7 @@ def publish_model(
     if earlier_champions is None:
         earlier_champions = [*last.earlier_champions, last.model_version] if last else []
     spaces = {**last.earlier_spaces, last.space: last.model_version} if last else {}
+    ends = {**last.training_ends, str(last.model_version): last.trained_until} if last else {}
     draft = Publication(
         model_version=version,
         model_name=metadata.recipe.name,
@@ -112,6 +113,9 @@ def publish_model(
         chosen_as_of=as_of or (last.chosen_as_of if last else None),
         reason=reason,
         earlier_champions=earlier_champions[-_ROLLBACK_DEPTH:],
+        training_ends={
+            version: end for version, end in ends.items() if int(version) in earlier_champions[-_ROLLBACK_DEPTH:]
+        },
         earlier_spaces={space: served for space, served in spaces.items() if space != metadata.space},
     )
     return publish_run(model, events, table, draft, full=True)

@@ -83,7 +83,7 @@ def ingest(
         replaced = before.state.sources[replacing].events if replacing in before.state.sources else 0
         stored = events.rows - before.rows + replaced + outcome.taken_back
         summary = _summarise(home, readers, stored, outcome, events, db.row("count_users")["users"], warnings)
-        write_json(home.last_ingest, {"refused": summary.refused})
+        write_json(home.last_ingest, {"refused": summary.refused, "warnings": warnings})
         return summary
 
 
@@ -201,7 +201,8 @@ def _summarise(
         ),
         empty=[str(delivery.origin) for delivery in accepted if not delivery.events],
         forgotten=sum(delivery.forgotten for delivery in accepted),
-        rejected=dict(sum((delivery.rejected for delivery in accepted), Counter()).most_common()),
+        rejected=dict(sum((d.rejected for d in read if d.refusal is None), Counter()).most_common()),
+        rejected_before=sum(d.rejected.total() for d in known if d.refusal is None),
         events=events.rows,
         users=users,
         events_version=events.version,

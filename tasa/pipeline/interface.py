@@ -18,6 +18,8 @@ from tasa.reporting.summaries import EmbedSummary, EvaluationSummary, ForgetSumm
 from tasa.store.home import Home
 
 if TYPE_CHECKING:
+    import polars as pl
+
     from tasa.evaluation.comparison.results import Comparison
 
 Place = str | Path
@@ -113,13 +115,29 @@ class Pipeline:
     def evaluate(
         self, labels: Place | None = None, features: Place | None = None, *, check: bool = True, **options: Any
     ) -> EvaluationSummary:
-        """Measure the AUC lift of each task. `options` are further settings of `evaluation`, such as `tasks`."""
+        """Score the vectors on each task. `options` are further settings of `evaluation`, such as `tasks`."""
         from tasa.pipeline.evaluate import evaluate
 
         home = self._home(evaluation={**options, "labels": labels, "features": features})
         summary = self._step("evaluate", lambda: evaluate(home))
         raise_if_any(summary.refused * check)
         return summary
+
+    def predict(self, task: str, out: Place | None = None, **options: Any) -> pl.DataFrame:
+        """Each current user's `prediction` for a task of tasa.yaml, and three `reasons`. `out` is a file for them.
+
+        The back-test is in `results["predict"]`. `options` are further settings of `evaluation`, such as `tasks`.
+        """
+        from tasa.pipeline.predict import predict
+        from tasa.serving.output import check_output, write_frames
+
+        if out:
+            check_output(Path(out))
+        started, (summary, scored) = time.monotonic(), predict(self._home(evaluation=options), task)
+        if out:
+            write_frames([scored], Path(out))
+        self._step("predict", lambda: summary, started)
+        return scored
 
     def run(
         self,
@@ -228,9 +246,16 @@ class Pipeline:
 
         return overview(self._home(), base, user)
 
+    @staticmethod
+    def message_page(message: str) -> str:
+        """A page in the style of `overview` that says only this."""
+        from tasa.reporting.pages import render
+
+        return render("message.html", message=message)
+
     @property
     def reports_folder(self) -> Path:
-        return self._home().evaluations
+        return self._home().reports
 
     @property
     def data_docs_folder(self) -> Path:
@@ -239,8 +264,8 @@ class Pipeline:
     def _home(self, **changes: Any) -> Home:
         return Home(changed(self.settings, **changes) if changes else self.settings)
 
-    def _step(self, name: str, work: Callable[[], T]) -> T:
-        started = time.monotonic()
+    def _step(self, name: str, work: Callable[[], T], started: float | None = None) -> T:
+        started = started or time.monotonic()
         self.results[name] = summary = work()
         self.results["seconds"][name] = round(time.monotonic() - started, 3)
         if self.verbose:

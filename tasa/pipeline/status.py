@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from typing import Any
 
+from tasa.config import Task
 from tasa.core import clock
-from tasa.core.clock import SECOND
+from tasa.core.clock import DAY, SECOND
 from tasa.core.errors import TasaError
 from tasa.core.files import read_json
 from tasa.pipeline.cut_off import cut_off
@@ -31,9 +32,11 @@ def status(home: Home, runs: int = 7) -> dict[str, Any]:
         "embeddings": None,
         "training": read_json(home.last_training, None),
         "new_space_gain": None,
-        "refused": read_json(home.last_ingest, {}).get("refused", []),
+        **read_json(home.last_ingest, {"refused": [], "warnings": []}),
         "drift": [],
-        "evaluation": read_json(home.reports / "evaluation.json", None),
+        "evaluation": read_json(home.last_evaluation, None),
+        "evaluation_due": False,
+        "evaluation_failure": read_json(home.evaluation_failure, None),
     }
     if published := table.publication:
         report["champion"] = {
@@ -44,6 +47,10 @@ def status(home: Home, runs: int = 7) -> dict[str, Any]:
             "trained_until": clock.iso(published.trained_until),
             "reason": published.reason,
         }
+        is_evaluated = (report["evaluation"] or {}).get("model_version") == published.model_version
+        report["evaluation_due"] = home.settings.evaluation.has_tasks and (
+            not is_evaluated or bool(unscored_windows(home))
+        )
         served = {published.space: published.model_version, **published.earlier_spaces}
         report["spaces"] = [{"space": s, "version": v, "current": s == published.space} for s, v in served.items()]
         if report["training"] and report["training"]["space"] == published.space:
@@ -62,6 +69,21 @@ def status(home: Home, runs: int = 7) -> dict[str, Any]:
             for run in table.recent_runs(runs)
         ]
     return report
+
+
+def unscored_windows(home: Home) -> list[tuple[int, int, str, Task]]:
+    """The version, the end of its training, and the task, for each finished window that no evaluation has scored."""
+    published, end = Embeddings(home).published, Events(home).end + 1
+    scored = [(one["model_version"], one["task"], one["definition"]) for one in read_json(home.served_scores, [])]
+    return [
+        (int(version), cutoff, name, task)
+        for version, cutoff in {
+            **published.training_ends,
+            str(published.model_version): published.trained_until,
+        }.items()
+        for name, task in home.settings.evaluation.tasks.items()
+        if cutoff + task.days * DAY <= end and (int(version), name, task.model_dump()) not in scored
+    ]
 
 
 def check_sources_alive(home: Home) -> None:

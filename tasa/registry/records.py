@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import shutil
-from collections.abc import Mapping
+import zlib
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
@@ -13,6 +15,7 @@ import numpy as np
 
 from tasa.core import clock
 from tasa.core.errors import TrackingFailed
+from tasa.core.files import write_json
 from tasa.embedding.metadata import ModelMetadata, Recipe
 from tasa.registry.tracking import Tracker, best_effort, metric_name
 from tasa.store.embeddings import Embeddings, Publication
@@ -22,7 +25,7 @@ from tasa.store.home import Home
 if TYPE_CHECKING:
     from tasa.training.resume import ResumeState
 
-_METRICS = ("auc_without", "auc_with", "lift", "lift_percent", "low", "high")
+_METRICS = ("without", "with", "auc_without", "auc_with", "lift", "lift_percent", "low", "high", "features_coverage")
 
 
 def begin_training(tracker: Tracker, resume: ResumeState, recipe: Recipe, events: Events, champion: int | None) -> None:
@@ -101,13 +104,53 @@ def deleted_versions(home: Home, versions: list[int]) -> list[int]:
 
 
 def record_evaluation(home: Home, summary: Mapping[str, Any]) -> None:
+    """The run has every figure. A version gets only those that were measured on its own vectors."""
     tasks, version = summary["tasks"], summary["model_version"]
+    own = [{**task, "model_version": version} for task in tasks if task["scored"] == "version"]
     with best_effort("The evaluation"), home.scratch() as scratch:
         params = {name: summary[name] for name in ("model_version", "as_of", "baseline")}
-        metrics = {metric_name(task["task"], key): task[key] for task in tasks for key in _METRICS}
-        metrics["mean_lift"] = np.mean([task["lift"] for task in tasks])
-        files = [Path(shutil.copy(summary["report"], scratch / "report.html")), home.reports / "evaluation.json"]
+        params |= {"refitted_tasks": len(tasks) - len(own), **{k: v["answer"] for k, v in summary["headlines"].items()}}
+        metrics = _task_metrics(tasks)
+        if lifts := [task["lift"] for task in tasks if task["auc_with"] is not None]:
+            metrics["mean_lift"] = np.mean(lifts)
+        report = Path(summary["report"])
+        files = [
+            shutil.copy(report, scratch / "report.html"),
+            shutil.copy(report.with_suffix(".json"), scratch / "evaluation.json"),
+        ]
         tracker = Tracker(home)
-        tracker.record("evaluate", f"evaluate v{version}", params, metrics, files)
-        # Also beside the training metrics, where versions are compared.
-        tracker.log(tracker.run_of(version), metrics, files[:1])
+        run_id = tracker.start("evaluate", f"evaluate {'a refit of ' * (len(own) < len(tasks))}v{version}", params)
+        tracker.log(run_id, metrics, list(map(Path, files)))
+        tracker.finish(run_id, note=" ".join(summary["notes"]))
+        for prefix, records in (("evaluated", own), ("served", summary["served"])):
+            for number in {
+                record["model_version"] for record in records if not tracker.was_deleted(record["model_version"])
+            }:
+                figures = _task_metrics([record for record in records if record["model_version"] == number])
+                tracker.log(tracker.run_of(number), {f"{prefix}/{key}": value for key, value in figures.items()})
+
+
+def _task_metrics(tasks: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
+    """Tasks whose names MLflow would spell alike are told apart by a checksum."""
+    uses, metrics = Counter(metric_name(task["task"]) for task in tasks), {}
+    for task in tasks:
+        name = metric_name(task["task"])
+        name += f"_{zlib.crc32(task['task'].encode()):08x}" * (uses[name] > 1)
+        metrics |= {f"{name}/{key}": task[key] for key in _METRICS}
+        for question in ("replace", "add_to_automatic"):
+            metrics |= {f"{name}/{question}_{key}": value for key, value in task[question].items() if key != "answer"}
+        for point in task.get("curve", [])[:-1]:
+            metrics |= {f"{name}/{side}_with_{point['labels']}_labels": point[side] for side in ("features", "vectors")}
+    return metrics
+
+
+def record_prediction(home: Home, summary: Mapping[str, Any], booster: Any, details: Mapping[str, Any]) -> None:
+    """The trees as an MLflow model, with the `details` that turn their margin into a prediction."""
+    import mlflow.xgboost
+
+    with best_effort("The prediction"), home.scratch() as scratch:
+        mlflow.xgboost.save_model(booster, str(scratch / "model"), model_format="json", pip_requirements=["xgboost"])
+        write_json(scratch / "model" / "predictor.json", details)
+        figures = {f"back_test/{k}": v for k, v in summary["back_test"].items() if isinstance(v, int | float)}
+        params = {name: value for name, value in summary.items() if name != "back_test"}
+        Tracker(home).record("predict", f"predict {summary['task']}", params, figures, [scratch / "model"])

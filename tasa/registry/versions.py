@@ -39,6 +39,7 @@ def load_model(home: Home, version: int) -> FittedModel:
     except DamagedModel as damage:
         from tasa.registry.tracking import Tracker
 
+        was_dropped = not model_folder(home, version).exists()
         try:
             with home.scratch() as scratch:
                 ModelMetadata.load(copy := Tracker(home).download(version, scratch))
@@ -48,5 +49,6 @@ def load_model(home: Home, version: int) -> FittedModel:
                 f"{damage} The registry could not restore it ({error}) "
                 "Stored vectors can still be read. Run `tasa rollback`, or `tasa train --new-space`."
             ) from None
-        log.warning("%s It was restored from the registry.", damage)
+        if not was_dropped:
+            log.warning("%s It was restored from the registry.", damage)
         return FittedModel.load(model_folder(home, version))

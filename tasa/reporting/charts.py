@@ -23,7 +23,7 @@ from matplotlib.ticker import MaxNLocator
 from tasa.core.trails import Array
 from tasa.evaluation.comparison.results import BASELINE, METRICS, MODE_NAMES, RIVALS, Comparison
 
-ACCENT, GREY, GOOD, BAD = "#2563eb", "#8b95a5", "#15803d", "#b91c1c"
+ACCENT, GREY = "#3b82f6", "#7b8698"  # both show on a light page and on a dark one
 _STYLE: Any = {
     "text.parse_math": False,
     "text.usetex": False,
@@ -33,6 +33,9 @@ _STYLE: Any = {
     "xtick.labelsize": 9,
     "ytick.labelsize": 9,
     "legend.frameon": False,
+    "svg.fonttype": "none",  # the browser draws the text, and has fonts for every script
+    "svg.hashsalt": "tasa",
+    **dict.fromkeys(["text.color", "axes.labelcolor", "xtick.color", "ytick.color"], GREY),
 }
 _DRAWING = threading.Lock()  # the style is global to the process
 COLOURS = [to_hex(colormaps["tab10"](index)) for index in range(10)]
@@ -68,19 +71,20 @@ def _chart(width: float, height: float, x: str = "", y: str = "") -> Iterator[Ch
         yield (chart := Chart(figure.add_subplot(xlabel=x, ylabel=y)))
         if chart.axes.get_legend_handles_labels()[0]:
             chart.axes.legend(fontsize=9)
-        figure.savefig(image := io.BytesIO(), format="png", dpi=160, metadata={"Software": None})
-    chart.uri = "data:image/png;base64," + base64.b64encode(image.getvalue()).decode()
+        chart.uri = _inline(figure)
 
 
-def lift_intervals(tasks: Sequence[Mapping[str, Any]]) -> str:
-    with _chart(9, 0.8 + 0.36 * len(tasks), "AUC lift, with its 95% interval") as chart:
-        chart.axes.axvline(0, color=GREY, linewidth=1)
-        for row, task in enumerate(tasks):
-            colour = GOOD if task["low"] > 0 else BAD if task["high"] < 0 else GREY
-            chart.axes.plot([task["low"], task["high"]], [row, row], color=colour, linewidth=2.5)
-            chart.axes.plot(task["lift"], row, "o", color=colour)
-        chart.axes.set_yticks(range(len(tasks)), [_label(task["task"]) for task in tasks])
-        chart.axes.set_ylim(len(tasks) - 0.5, -0.5)
+def _inline(figure: Figure) -> str:
+    figure.savefig(image := io.BytesIO(), format="svg", transparent=True, metadata={"Date": None, "Creator": None})
+    return "data:image/svg+xml;base64," + base64.b64encode(image.getvalue()).decode()
+
+
+def label_curve(task: Mapping[str, Any]) -> str:
+    with _chart(3.1, 2.6, y=task["metric"]) as chart:
+        counts = [point["labels"] for point in task["curve"]]
+        for side, colour in (("vectors", ACCENT), ("features", GREY)):
+            chart.axes.plot(counts, [point[side] for point in task["curve"]], "o-", color=colour, label=side)
+        _log_axis(chart.axes, counts, "Labels")
     return chart.uri
 
 
@@ -123,20 +127,20 @@ def scatter(points: Array, groups: Array) -> str:
     return chart.uri
 
 
-def draw_comparison(comparison: Comparison, folder: Path) -> list[Path]:
-    """One picture for each table that the comparison has."""
+def draw_comparison(comparison: Comparison, folder: Path) -> dict[Path, str]:
+    """One picture for each table that the comparison has: as a file, and inline."""
     pictures = {
         "reconstruction": (_reconstruction, comparison.autoencoders),
         "auc": (_auc, comparison.auc),
         "scarce_labels": (_scarce_labels, comparison.scarce),
         "embedding_size": (_embedding_size, comparison.scarce),
     }
-    paths = []
+    paths = {}
     with _house_style():
         for name, (picture, content) in pictures.items():
             if content:
-                paths.append(folder / f"{name}.png")
-                picture(comparison).savefig(paths[-1], dpi=110)
+                (figure := picture(comparison)).savefig(path := folder / f"{name}.png", dpi=110)
+                paths[path] = _inline(figure)
     return paths
 
 
@@ -198,7 +202,7 @@ def _embedding_size(comparison: Comparison) -> Figure:
             aucs = row.auc_by_size[rival]
             gains = [auc - row.auc[BASELINE] for auc in aucs.values()]
             panel.plot(list(aucs), gains, "o-", label=f"{row.labels} labels")
-        panel.axhline(0, color="black", linewidth=0.8)
+        panel.axhline(0, color=GREY, linewidth=0.8)
         _log_axis(panel, list(aucs), "Dimensions")
     axes[0].legend()
     return figure

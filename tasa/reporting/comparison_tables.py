@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from pathlib import Path
+from collections.abc import Iterable, Iterator
+from statistics import fmean
 from typing import NamedTuple
 
 from tasa.evaluation.comparison.results import BASELINE, METRICS, MODE_NAMES, RIVALS, Comparison
 from tasa.evaluation.comparison.supervised import linear_name
 from tasa.reporting import console
+from tasa.reporting.pages import render
 
 _TASKS_ACROSS = 8
 
@@ -79,9 +80,30 @@ def _embedding_size(comparison: Comparison) -> TextTable:
     return TextTable(["System", "Labels", *sizes], rows, f"Mean AUC minus that of {BASELINE}, by the embedding's size")
 
 
+def winner(comparison: Comparison) -> tuple[str, str]:
+    """The best system, and how sure that is."""
+    if not comparison.auc:
+        scored = [(m.reconstruction["free_running"]["accuracy"], m.name) for m in comparison.autoencoders]
+        return (max(scored)[1], "rebuilds trails most accurately.") if scored else ("No winner.", "Nothing was scored.")
+    (best, name), *others = sorted(((mean.auc, name) for name, mean in comparison.mean_auc.items()), reverse=True)
+    grounds = f"has the best mean AUC, {best:.3f}."
+    for second, rival in others[:1]:
+        is_clear = best - second > fmean(task.margin for task in comparison.auc)
+        grounds += (
+            f" {rival} follows with {second:.3f}, which is {'beyond' if is_clear else 'within'} the margin of error."
+        )
+    return name, grounds
+
+
+def comparison_page(comparison: Comparison, pictures: Iterable[str]) -> str:
+    shown = sorted(tables(comparison), key=lambda table: not table.title.startswith("Mean AUC and"))
+    return render("comparison.html", comparison=comparison, winner=winner(comparison), tables=shown, pictures=pictures)
+
+
 def show_comparison(comparison: Comparison) -> None:
     for table in tables(comparison):
         console.table(*table)
     for note in comparison.notes:
         console.line(note)
-    console.line(f"The plots and every figure are in {Path(comparison.files[0]).parent}")
+    console.line(" ".join(winner(comparison)))
+    console.line(f"Report: {comparison.files[0]}. The plots and every figure are beside it.")

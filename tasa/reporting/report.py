@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -12,8 +12,8 @@ from sklearn.manifold import TSNE
 from tasa.core import clock
 from tasa.core.files import replacing
 from tasa.core.progress import progress
-from tasa.core.wording import counted
 from tasa.embedding.fitted import FittedModel
+from tasa.evaluation.verdicts import MARGIN
 from tasa.reporting import charts
 from tasa.reporting.pages import render
 from tasa.serving.segments import Segments
@@ -35,9 +35,9 @@ def write_report(
         page = render(
             "report.html",
             **evaluation,
-            verdict=verdict(tasks),
-            lift_chart=charts.lift_intervals(tasks),
-            roc_charts=[charts.roc(task) for task in tasks],
+            margin=MARGIN,
+            curve_charts=[charts.label_curve(task) for task in tasks],
+            roc_charts={task["task"]: charts.roc(task) for task in tasks if task["roc_with"]},
             training_chart=charts.lines(losses, "Epoch", "Loss") if history["train_loss"] else None,
             recipe=champion.metadata.recipe,
             trained_until=clock.iso(champion.metadata.recipe.until),
@@ -49,17 +49,6 @@ def write_report(
         )
     with replacing(path) as draft:
         draft.write_text(page, "utf-8")
-
-
-def verdict(tasks: Sequence[Mapping[str, Any]]) -> tuple[str, str, str]:
-    """Its tone, the answer, and the grounds. A task counts only if its whole interval is on one side of zero."""
-    better, worse = sum(task["low"] > 0 for task in tasks), sum(task["high"] < 0 for task in tasks)
-    mean = np.mean([task["lift"] for task in tasks])
-    grounds = f"They clearly improve {better} of {counted(len(tasks), 'task')}"
-    grounds += f" and clearly harm {worse or 'none'}. The mean AUC lift is {mean:+.3f}."
-    if better:
-        return "good", "Yes." if better == len(tasks) else "Yes, for some tasks.", grounds
-    return ("bad", "No.", grounds) if worse else ("unsure", "Not on this evidence.", grounds)
 
 
 def _user_map(segments: Segments) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -27,6 +28,7 @@ class IngestSummary:
     events: int  # in the table now
     users: int
     events_version: int
+    rejected_before: int = 0  # the rows left out of files that an earlier ingest read, which `rejected` lacks
     taken_back: int = 0  # stored rows that turned out to be the cut-off end of a file
     stragglers: int = 0  # in the table now: events that lie beyond the body of the log
     stripped: dict[str, int] = field(default_factory=dict)  # values that lost personal data, by its kind
@@ -87,6 +89,19 @@ class EvaluationSummary:
     notes: list[str]
     refused: list[str]
     report: str  # the path of the HTML page
+    headlines: dict[str, dict[str, str]]  # the answer to each question, over all tasks
+    served: list[dict[str, Any]]  # the figures of versions whose first label window has finished since the last run
+
+
+@dataclass(frozen=True)
+class PredictSummary:
+    task: str
+    measure: str
+    days: float
+    model_version: int
+    as_of: str
+    users: int
+    back_test: dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -98,3 +113,16 @@ class ForgetSummary:
     events: int
     unmatched: list[str]  # the entries that matched nobody, such as "line 3" of the file or "argument 1"
     listed_before: int  # of the ids that matched nobody, the ones that an earlier run was given too
+
+
+SIDES = {  # the headings of each question's figures
+    "replace": ("Features", "Vectors", "Difference"),
+    "add": ("Without", "With", "Lift"),
+    "add_to_automatic": ("Without", "With", "Lift"),
+}
+
+
+def gain_of(task: Mapping[str, Any], question: str) -> dict[str, Any]:
+    """A task's figures for one question. Those of the lift stand in the task itself, under their own names."""
+    own = {"before": "without", "after": "with", "gain": "lift", "low": "low", "high": "high", "answer": "answer"}
+    return {key: task.get(name) for key, name in own.items()} if question == "add" else task[question]

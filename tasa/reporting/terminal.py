@@ -5,14 +5,31 @@ from __future__ import annotations
 from dataclasses import asdict
 from typing import Any
 
-from tasa.core.wording import counted, listed, span
+from tasa.core.wording import counted, listed, span, to_the_minute
 from tasa.reporting.console import line, table
-from tasa.reporting.summaries import EmbedSummary, EvaluationSummary, ForgetSummary, IngestSummary, TrainSummary
+from tasa.reporting.summaries import (
+    SIDES,
+    EmbedSummary,
+    EvaluationSummary,
+    ForgetSummary,
+    IngestSummary,
+    PredictSummary,
+    TrainSummary,
+    gain_of,
+)
+
+_NAMED = 10
 
 
 def show(result: Any) -> None:
     """Any step's result."""
-    printers = {IngestSummary: ingested, TrainSummary: trained, EmbedSummary: embedded, ForgetSummary: forgotten}
+    printers = {
+        IngestSummary: ingested,
+        TrainSummary: trained,
+        EmbedSummary: embedded,
+        ForgetSummary: forgotten,
+        PredictSummary: predicted,
+    }
     if isinstance(result, EvaluationSummary):
         evaluated(asdict(result))
     elif type(result) in printers:
@@ -28,6 +45,7 @@ def ingested(summary: IngestSummary) -> None:
     counts = {"new events stored": summary.stored, "already held": summary.already_held}
     counts["corrections of an earlier row"] = summary.corrected
     counts |= {f"left out: {reason}": count for reason, count in summary.rejected.items()}
+    counts["left out when their files were first read"] = summary.rejected_before
     counts["left out: an erased user's"] = summary.forgotten
     counts["left out: past the retention period"] = summary.expired
     for index, (what, count) in enumerate(counts.items()):
@@ -50,12 +68,12 @@ def ingested(summary: IngestSummary) -> None:
     if summary.rejected_rows_file:
         line(f"The rows left out are listed in {summary.rejected_rows_file}")
     line(f"The store holds {counted(summary.events, 'event')} of {counted(summary.users, 'user')}.")
-    _stragglers(summary.stragglers)
+    if summary.stragglers:
+        line(_stragglers(summary.stragglers))
 
 
-def _stragglers(count: int) -> None:
-    if count:
-        line(f"{counted(count, 'event')} dated after the rest of the log will count once it gets there.")
+def _stragglers(count: int) -> str:
+    return f"{counted(count, 'event')} dated after the rest of the log will count once it gets there."
 
 
 def trained(summary: TrainSummary) -> None:
@@ -88,28 +106,72 @@ def forgotten(summary: ForgetSummary) -> None:
 
 
 def evaluated(summary: dict[str, Any]) -> None:
+    line(f"Version {summary['model_version']} ({summary['model']}), by XGBoost, with 95% intervals.\n")
+    for question, answer in summary["headlines"].items():
+        table(
+            ["Task", "Rows", "Metric", *SIDES[question], "95% interval", "Answer"],
+            (
+                [task["task"], f"{task['rows']:,}", task["metric"], *_figures(gain_of(task, question))]
+                for task in summary["tasks"]
+            ),
+            f"{answer['question']} {answer['answer']} {answer['grounds']}",
+        )
     table(
-        ["Task", "Rows", "AUC without", "AUC with", "Lift", "Lift %", "95% interval"],
+        ["Task", "Labels: vectors less features"],
         (
-            [
-                task["task"],
-                f"{task['rows']:,}",
-                f"{task['auc_without']:.4f}",
-                f"{task['auc_with']:.4f}",
-                f"{task['lift']:+.4f}",
-                f"{task['lift_percent']:+.1f}%",
-                f"{task['low']:+.3f} to {task['high']:+.3f}",
-            ]
+            [task["task"], "   ".join(f"{p['labels']:,}: {p['vectors'] - p['features']:+.3f}" for p in task["curve"])]
             for task in summary["tasks"]
         ),
-        f"XGBoost without and with the embeddings of version {summary['model_version']} ({summary['model']})",
+        "With fewer labels",
     )
-    for task in summary["tasks"]:
-        if task["coverage"] < 0.95:
-            line(f"In {task['task']}, only {task['coverage']:.0%} of the rows have a vector.")
+    if served := summary["served"]:
+        table(
+            ["Version", "Task", "From", *SIDES["add"], "95% interval", "Answer"],
+            ([one["model_version"], one["task"], one["cutoff"][:10], *_figures(gain_of(one, "add"))] for one in served),
+            "Versions as they were served, on the window after their training",
+        )
     for note in summary["notes"]:
         line(note)
     line(f"Report: {summary['report']}")
+
+
+def _figures(gain: dict[str, Any]) -> list[str]:
+    interval = f"{gain['low']:+.3f} to {gain['high']:+.3f}"
+    return [f"{gain['before']:.4f}", f"{gain['after']:.4f}", f"{gain['gain']:+.4f}", interval, gain["answer"]]
+
+
+def predicted(summary: PredictSummary) -> None:
+    test = summary.back_test
+    figures = {test["metric"]: test["score"], "calibration error": test.get("calibration_error")}
+    figures |= {"mean absolute error": test.get("mae"), "RMSE": test.get("rmse")}
+    figures |= {"mean predicted": test["mean_predicted"], "mean observed": test["mean_observed"]}
+    shown = ", ".join(f"{name} {value:,.3f}" for name, value in figures.items() if value is not None)
+    line(f"Back-test on {counted(test['users'], 'user')}, from {to_the_minute(test['cutoff'])}: {shown}.")
+    what = "the probability of" if summary.measure == "any" else f"the expected {summary.measure} of"
+    line(
+        f"Scored {counted(summary.users, 'user')}: {what} {summary.task} in the {summary.days:g} days "
+        f"from {to_the_minute(summary.as_of)}."
+    )
+
+
+def needs_attention(report: dict[str, Any]) -> list[str]:
+    """What an operator should see first in a status report."""
+    champion, training, evaluation = report["champion"], report["training"], report["evaluation"]
+    problems = [f"Not stored by the last ingest: {refusal}" for refusal in report["refused"][:_NAMED]]
+    problems += [f"… and {len(report['refused']) - _NAMED:,} more."] * (len(report["refused"]) > _NAMED)
+    problems += [f"The source {source['name']} is silent." for source in report["sources"] if source["silent"]]
+    problems += report["warnings"] + [_stragglers(report["stragglers"])] * bool(report["stragglers"])
+    if champion and not report["embeddings"]["up_to_date"]:
+        problems.append("Changes are waiting for `tasa embed`.")
+    if training and not training["promoted"] and training["version"] > (champion["version"] if champion else 0):
+        problems.append(f"Version {training['version']} was not promoted. {training['reason']}")
+    if report["new_space_gain"]:
+        problems.append(new_space_advice(report["new_space_gain"]))
+    if report["evaluation_failure"]:
+        problems.append(f"The last evaluation failed. {report['evaluation_failure']}")
+    elif evaluation:
+        problems += [f"Not scored by the last evaluation: {refusal}" for refusal in evaluation["refused"]]
+    return problems
 
 
 def status(report: dict[str, Any]) -> None:
@@ -129,9 +191,8 @@ def status(report: dict[str, Any]) -> None:
             for source in report["sources"]
         ),
     )
-    _stragglers(report["stragglers"])
-    for refusal in report["refused"][:20]:
-        line(f"Not stored by the last ingest: {refusal}")
+    for problem in needs_attention(report):
+        line(problem)
     champion, embeddings = report["champion"], report["embeddings"]
     if champion is None:
         return line(f"There is no model yet. Run `tasa {'train' if report['events'] else 'run'}`.")
@@ -139,14 +200,9 @@ def status(report: dict[str, Any]) -> None:
         f"Champion: version {champion['version']} ({champion['model']}), space {champion['space']}. "
         + champion["reason"]
     )
-    if (last := report["training"]) and last["version"] > champion["version"] and not last["promoted"]:
-        line(f"Version {last['version']} was not promoted. {last['reason']}")
-    if report["new_space_gain"]:
-        line(new_space_advice(report["new_space_gain"]))
     for earlier in report["spaces"][1:]:
         line(f"Also served, until `tasa retire`: the space {earlier['space']}, by version {earlier['version']}.")
-    behind = "" if embeddings["up_to_date"] else " Changes are waiting for `tasa embed`."
-    line(f"Embeddings: {embeddings['users']:,} users, as of {embeddings['as_of']}.{behind}")
+    line(f"Embeddings: {embeddings['users']:,} users, as of {embeddings['as_of']}.")
     table(
         ["As of", "Version", "Users embedded", "New events", "Unknown activities", "Vector shift"],
         (

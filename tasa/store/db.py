@@ -91,8 +91,8 @@ class Database:
     def view_query(self, query: str, /, **parameters: Any) -> None:
         """Make the query a view of its own name."""
         for name, value in parameters.items():
-            self._connection.execute(f"SET VARIABLE {name} = ?", [value])
-        text = re.sub(r"\$(\w+)", r"getvariable('\1')", _text(query))  # a view cannot take parameters
+            self._connection.execute(f"SET VARIABLE {query}_{name} = ?", [value])
+        text = re.sub(r"\$(\w+)", rf"getvariable('{query}_\1')", _text(query))  # a view cannot take parameters
         self._connection.execute(f"CREATE OR REPLACE TEMP VIEW {query} AS {text}")
 
     def keep(self, query: str, /, **parameters: Any) -> None:

@@ -47,6 +47,7 @@ class Publication:
     as_of: int
     reason: str  # why this model is the champion
     earlier_champions: list[int] = field(default_factory=list)  # oldest first
+    training_ends: dict[str, int] = field(default_factory=dict)  # of those champions, by version
     earlier_spaces: dict[str, int] = field(default_factory=dict)  # those still served, with their last champions
     chosen_as_of: int | None = None  # the last cut-off that was asked for by name
     run: int = 0

@@ -39,6 +39,7 @@ class Selection:
     until: int = LATEST
     users: pa.Array | None = None
     stride: int = 1
+    view: str = "events"  # or a view of some of them
 
     def bind(self, db: Database) -> dict[str, Any]:
         users = pl.Series([] if self.users is None else self.users, dtype=pl.String)
@@ -62,7 +63,7 @@ def _as_shards(sizes: pa.Table) -> list[range]:
 def read_shard(db: Database, vocabulary: Vocabulary, selection: Selection, shard: range = range(BUCKETS)) -> UserTrails:
     vocabulary.attach(db)
     limits = {"first_bucket": shard.start, "end_bucket": shard.stop}
-    rows = db.table("trails", _attribute_sql(vocabulary), **selection.bind(db), **limits)
+    rows = db.table("trails", {**_attribute_sql(vocabulary), "view": selection.view}, **selection.bind(db), **limits)
     users = rows["user_id"]
     is_first = np.concatenate([[True], pc.not_equal(users[1:], users[:-1]).to_numpy()])[: len(rows)]
 

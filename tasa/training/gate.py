@@ -10,6 +10,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field, replace
 
 import numpy as np
+import polars as pl
 from scipy.stats import rankdata
 
 from tasa.config import TrainingSettings
@@ -28,6 +29,7 @@ _EVENTS = 1_000_000
 _ACTIVITIES = 100
 _MIN_PER_CLASS = 5
 _FOLDS = 5
+_LASTING_SPREAD = 0.6  # all events have 0.8
 _PENALTIES = np.logspace(1, 5, 9)
 
 
@@ -37,7 +39,8 @@ class Probe:
     sample: Sample
     rows: Array
     cuts: Array
-    later: Array  # users × activities
+    later: Array  # users × targets: the activities, and last whether the second half is a long one
+    is_lasting: Array  # for each target. A model that is never refitted can only be about those that last.
 
     @staticmethod
     def build(db: Database, recipe: Recipe) -> Probe | None:
@@ -51,10 +54,12 @@ class Probe:
             second_half = trails.spans(trails.cut(rows, cuts), trails.offsets[rows + 1])
             later = np.zeros((len(rows), len(common) + 1), bool)
             later[second_half.owner, second_half.activity] = True
-            counts = later[:, 1:].sum(axis=0)
-            later = later[:, 1:][:, np.minimum(counts, len(rows) - counts) >= _MIN_PER_CLASS]
-            if len(rows) >= MIN_USERS and later.size:
-                return Probe(db, sample, rows, cuts, later)
+            is_long = second_half.lengths > (np.median(second_half.lengths) if len(rows) else 0)
+            later, is_lasting = np.column_stack([later[:, 1:], is_long]), np.append(_lasting(trails, len(common)), True)
+            counts = later.sum(axis=0)
+            usable = np.minimum(counts, len(rows) - counts) >= _MIN_PER_CLASS
+            if len(rows) >= MIN_USERS and usable[:-1].any():
+                return Probe(db, sample, rows, cuts, later[:, usable], is_lasting[usable])
         return None
 
     @property
@@ -66,8 +71,8 @@ class Probe:
         trails = self.sample.read(self.db, fitted.vocabulary)
         return np.nan_to_num(fitted.encode(trails.before(self.rows, self.cuts))).astype(np.float64)
 
-    def score(self, fitted_on: Array, applied_to: Array | None = None) -> float:
-        """With two sets of vectors, this is what a model fitted on the first gets when it is given the second."""
+    def aucs(self, fitted_on: Array, applied_to: Array | None = None) -> Array:
+        """The AUC of each target. With two sets of vectors, a model is fitted on the first and given the second."""
         applied_to = fitted_on if applied_to is None else applied_to
         predicted = np.empty(self.later.shape)
         for fold in range(_FOLDS):
@@ -79,7 +84,7 @@ class Probe:
             predicted[test] = (applied_to[test] - mean) / deviation @ weights
         positives = self.later.sum(axis=0)
         wins = (rankdata(predicted.round(9), axis=0) * self.later).sum(axis=0) - positives * (positives + 1) / 2
-        return float(np.mean(wins / (positives * (len(self.rows) - positives))))
+        return wins / (positives * (len(self.rows) - positives))
 
 
 def _ridge(x: Array, y: Array) -> Array:
@@ -89,6 +94,13 @@ def _ridge(x: Array, y: Array) -> Array:
     errors = np.square(y).sum() - (2 * inverse - variances * inverse**2) @ np.square(moments).sum(axis=1)
     best = np.argmin(errors / np.square(len(x) - 1 - inverse @ variances))
     return axes @ (moments * inverse[best][:, None])
+
+
+def _lasting(trails: Trails, activities: int) -> Array:
+    """Whether each activity is spread over the log's time about as widely as all events are. A news item is not."""
+    times = pl.DataFrame({"activity": trails.activity, "rank": rankdata(trails.time) / max(1, len(trails.time))})
+    spread = times.group_by("activity").agg(pl.col("rank").quantile(0.9) - pl.col("rank").quantile(0.1))
+    return np.isin(1 + np.arange(activities), spread.filter(pl.col("rank") > _LASTING_SPREAD)["activity"])
 
 
 def _middles(trails: Trails) -> tuple[Array, Array]:
@@ -127,20 +139,21 @@ def judge(candidate: FittedModel, rival: Rival, probe: Probe | None, settings: T
         too_few = f"Too few users to compare (it takes {MIN_USERS} with varied later activity)."
         return Verdict(True, " ".join(filter(None, [rival.new_space, too_few * bool(rival.model)])))
     new = probe.vectors(candidate)
-    metrics = {"probe_auc": (after := probe.score(new))}
+    metrics = {"probe_auc": (after := float(probe.aucs(new).mean()))}
     if rival.model is None:
         return Verdict(True, rival.new_space, metrics)
 
     old = probe.vectors(rival.model)
-    metrics["champion_probe_auc"] = before = probe.score(old)
+    metrics["champion_probe_auc"] = before = float((aucs := probe.aucs(old)).mean())
     reason = f"Probe AUC {after:.4f} against the champion's {before:.4f}"
     if rival.new_space:
         is_far_worse = before - after > max(FAR_WORSE, settings.tolerance)
         ending = ": far worse, so it waits for `tasa promote`." if is_far_worse else "."
         return Verdict(not is_far_worse, f"{rival.new_space} {reason}{ending}", metrics)
 
-    metrics["unaligned_probe_auc"] = probe.score(probe.vectors(replace(candidate, alignment=None)))
-    metrics["stability_loss"] = loss = before - probe.score(old, new)
+    metrics["unaligned_probe_auc"] = float(probe.aucs(probe.vectors(replace(candidate, alignment=None))).mean())
+    losses = (aucs - probe.aucs(old, new))[probe.is_lasting]
+    metrics["stability_loss"] = loss = float(losses.mean()) if len(losses) else 0.0
     tolerance, stability = (
         max(allowed, FAR_WORSE * probe.is_rough) for allowed in (settings.tolerance, settings.stability_tolerance)
     )

@@ -6,8 +6,9 @@ import pytest
 
 from tasa.config import EvaluationSettings
 from tasa.core.errors import BadFile
-from tasa.evaluation.baseline import Features, activity_counts
+from tasa.evaluation.automatic import activity_counts
 from tasa.evaluation.tasks import read_labels
+from tasa.evaluation.team_features import Features
 from tests.logs import TASTES, day, user
 
 FORM = EvaluationSettings()
@@ -48,9 +49,33 @@ def test_labels_that_cannot_be_read_name_the_cause(site, content, words):
         read_labels(site.write(content), FORM)
 
 
+@pytest.mark.parametrize(
+    ("labels", "kinds", "expected"),
+    [
+        (["0", "2,5", "7"], {}, [0, 2.5, 7]),
+        (["1", "2", "3"], {"label": "classes"}, [0, 1, 2]),
+        (["Gold", "free", "gold ", "trial"], {}, [1, 0, 1, 2]),
+        (["stayed", "left"], {}, [True, False]),
+    ],
+)
+def test_numbers_and_classes_are_labels_too(site, labels, kinds, expected):
+    path = site.write("user_id;label\n" + "".join(f"u{n};{label}\n" for n, label in enumerate(labels)))
+    found = read_labels(path, EvaluationSettings(kinds=kinds))["label"]["label"]
+    assert (found.to_list(), found.dtype.is_float()) == (expected, 2.5 in expected)
+
+
+def test_dated_features_are_joined_as_of_each_labels_time(site):
+    path = site.write("user_id,month,spend\na,2024-02-01,2\na,2024-01-01,1\nb,2024-02-01,5\n")
+    with pytest.raises(BadFile, match="features_time_column"):
+        Features.read(path, FORM)
+    times = pl.Series([day(40), day(30), day(31), day(30)]).dt.epoch().to_numpy()
+    found = Features.read(path, EvaluationSettings(features_time_column="month")).of(pl.Series(list("aaab")), times)
+    np.testing.assert_array_equal(found[:, 0], [2, 1, 2, np.nan])
+
+
 def test_features_with_text_gaps_and_decimal_commas(site):
     path = site.write("user_id;age;name;plan;spend\na;31;Al;gold;1.234\nb;n/a;Bo;;2,5\nc;;Cy;gold;\nd;5;Di;free;1\n")
-    found = Features.read(path, FORM).of(pl.Series(["c", "stranger", "a", "b"]))
+    found = Features.read(path, FORM).of(pl.Series(["c", "stranger", "a", "b"]), np.zeros(4, int))
     nan = np.nan
     np.testing.assert_array_equal(found, [[nan, 1, nan], [nan, nan, nan], [31, 1, 1234], [nan, nan, 2.5]])
     with pytest.raises(BadFile, match="second row"):
@@ -74,7 +99,7 @@ def test_the_lift_reaches_the_terminal_and_mlflow(running):
     assert 0 < taste["low"] < taste["lift"] < taste["high"]
     assert f"{taste['lift']:+.4f}" in shown
     assert features.name in shown
-    (run,) = running.registry().search_runs(["1"], "tags.step = 'evaluate'")
+    (run,) = running.runs("evaluate")
     assert (run.data.metrics["label/lift"], run.data.metrics["shelf_0/auc_with"]) == (taste["lift"], shelf["auc_with"])
 
 
@@ -84,7 +109,7 @@ def test_a_tasks_labels_come_from_its_window(running, log):
     known = set(log.filter(pl.col("timestamp") < day(20))["user_id"])
     did = log.filter(pl.col("timestamp").is_between(day(20), day(25), "left"), category="shelf-1")["user_id"]
     assert (result["tasks"][0]["rows"], result["tasks"][0]["positives"]) == (len(known), len(known & set(did)))
-    assert "recency and frequency" in result["baseline"]
+    assert "automatic features" in result["baseline"]
 
 
 def test_a_task_that_cannot_be_scored_is_named_and_the_others_are(running):

@@ -1,9 +1,6 @@
 import re
 from pathlib import Path
 
-import pytest
-
-from tasa.reporting.report import verdict
 from tests.logs import events_of, user
 
 MARKUP = "<script>alert(1)</script> $x^$"
@@ -22,19 +19,6 @@ def test_the_report_is_one_page_that_loads_nothing_and_reaches_mlflow(running):
     assert "<script" not in page
     assert "person-" not in page
     assert {address[:5] for address in re.findall(r'(?:src|href)="([^"]*)', page)} == {"data:"}
-    assert page.count("data:image/png") == 4
-    (run,) = running.registry().search_runs(["1"], "tags.step = 'evaluate'")
+    assert page.count("data:image/svg") == 3
+    (run,) = running.runs("evaluate")
     assert "report.html" in [artifact.path for artifact in running.registry().list_artifacts(run.info.run_id)]
-
-
-@pytest.mark.parametrize(
-    ("lifts", "answer"),
-    [
-        ([0.1, 0.2], "Yes."),
-        ([0.1, -0.1], "Yes, for some tasks."),
-        ([0.01], "Not on this evidence."),
-        ([0.01, -0.1], "No."),
-    ],
-)
-def test_the_answer_follows_the_intervals(lifts, answer):
-    assert verdict([{"lift": lift, "low": lift - 0.02, "high": lift + 0.02} for lift in lifts])[1] == answer

@@ -57,7 +57,7 @@ def run_stack(settings: Settings, ports: Ports, say: Callable[[str], None]) -> N
         processes.wait_until("MLflow", lambda: not own_mlflow or fetch(ports.mlflow, "/health"))
         key = "`service.api_key`" if settings.service.api_key else home.root / "secrets" / "api-key"
         say(f"Airflow     http://{LOOPBACK}:{ports.airflow}  user {USER}, password {password(home)}")
-        say(f"MLflow      {mlflow_url}")
+        say(f"MLflow      {mlflow_url}/#/experiments?workflowType=machine_learning")
         say(f"Embeddings  http://{LOOPBACK}:{ports.service}/docs  API key in {key}")
         say("Press Ctrl-C to stop.")
         try:

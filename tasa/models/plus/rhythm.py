@@ -8,6 +8,7 @@ from tasa.core.clock import DAY, SECOND
 from tasa.core.idle import IdleCurves
 from tasa.core.options import Dimension, Names
 from tasa.core.trails import UNKNOWN, Array, Trails
+from tasa.core.wording import in_words
 from tasa.models.plus.fitted import Fitted
 from tasa.models.plus.tokens import VISIT_GAP, Events, bag
 
@@ -17,7 +18,6 @@ _STEADY_SHARE = 0.75
 _THURSDAY = 3  # the weekday of the epoch, counting from Monday
 _IDLE_KNOTS = np.linspace(0, 22, 89)  # log(1 + seconds), up to a century
 _IDLE_NAMES = ("idle time", "idle time, long absences", "idle time, short absences")
-_UNITS = (("days", DAY), ("hours", 3600 * SECOND), ("minutes", 60 * SECOND), ("seconds", SECOND))
 
 
 class Rhythm(Fitted):
@@ -60,7 +60,7 @@ class Rhythm(Fitted):
         """`events` may be any: only the names of its statistics are read."""
         number = names.number_columns[0] if names.number_columns else "value"
         scale = float(self.time_scale)
-        wording = {"value": number, "recent": f"last {_in_words(scale)}", "latest": f"last {_in_words(scale / 4)}"}
+        wording = {"value": number, "recent": f"last {in_words(scale)}", "latest": f"last {in_words(scale / 4)}"}
         known = [name.format(**wording) for name in statistics(events)]
         return [Dimension(known[index], "rhythm", [known[index]]) for index in self.chosen]
 
@@ -174,8 +174,3 @@ def phase(times: Array, period: int) -> Array:
 
 def signed_log(values: Array) -> Array:
     return np.copysign(np.log1p(np.abs(values)), values)
-
-
-def _in_words(microseconds: float) -> str:
-    name, unit = next(((name, unit) for name, unit in _UNITS if microseconds >= 2 * unit), _UNITS[-1])
-    return f"{max(2, round(microseconds / unit))} {name}"
