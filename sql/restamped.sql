@@ -18,6 +18,6 @@ twins AS (
 )
 SELECT export
 FROM staged JOIN deliveries USING (delivery) JOIN twins USING (export)
-WHERE timestamp BETWEEN oldest AND newest
+WHERE timestamp BETWEEN oldest AND newest AND NOT is_partition
 GROUP BY export, twins
 HAVING twins > 0.9 * count(*)

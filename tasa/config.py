@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import codecs
 import os
+import re
 from collections.abc import Mapping
 from dataclasses import fields
 from pathlib import Path
@@ -46,6 +47,11 @@ def _beside_the_file_or_remote(path: str, info: ValidationInfo) -> str:
     return path if is_remote(path) else _beside_the_file(path, info)
 
 
+def _database_beside_the_file(url: str, info: ValidationInfo) -> str:
+    found = re.fullmatch(r"((?:sqlite|duckdb):///)([^/$].*)", url)
+    return found[1] + _beside_the_file(found[2], info) if found else url
+
+
 def _with_kinds(attributes: Any) -> Any:
     """A list of names, or names joined by commas, leaves each kind to be inferred."""
     if isinstance(attributes, str) and attributes != "all":
@@ -60,6 +66,7 @@ def _known_model(name: str) -> str:
 
 
 _one_or_more = BeforeValidator(lambda value: [] if value is None else [value] if isinstance(value, str) else value)
+_unwrapped = BeforeValidator(lambda value: value[0] if isinstance(value, list) and len(value) == 1 else value)
 Names = Annotated[list[str], _one_or_more]
 Location = Annotated[
     str, BeforeValidator(lambda path: str(path) if isinstance(path, Path) else path), AfterValidator(_beside_the_file)
@@ -84,7 +91,7 @@ class FileFormat(Section):
     date_order: DateOrder | None = None
     time_format: str | None = None
     decimal: Literal[".", ","] | None = None
-    delimiter: Annotated[str, Field(pattern=r"^[\x01-\x09\x1c-\x21\x23-\x7e]$")] | None = None
+    delimiter: Annotated[str, Field(pattern=r'^[^"\r\n]+$')] | None = None  # `spaces` for aligned columns
     quoted: bool = True
     encoding: str | None = None
     columns: Names = []  # for files that have no header
@@ -118,6 +125,12 @@ class Source(FileFormat):
     """A named feed. An optional column that is left unset is used if a file has it under its standard name."""
 
     paths: Annotated[list[Annotated[str, AfterValidator(_beside_the_file_or_remote)]], _one_or_more] = []
+    url: Annotated[str, AfterValidator(_database_beside_the_file)] | None = Field(default=None, repr=False)
+    table: str | None = None
+    query: str | None = None
+    cursor_column: str | None = None
+    look_back_hours: NonNegativeFloat | None = None
+    time_column: Annotated[str | Annotated[list[str], Field(min_length=2, max_length=2)], _unwrapped] = "timestamp"  # type: ignore[assignment]
     activity_column: Names = ["activity"]
     activity_prefix: str | None = None
     category_column: Annotated[Names, Field(max_length=MAX_CATEGORY_COLUMNS)] = ["category"]
@@ -136,6 +149,17 @@ class Source(FileFormat):
         if not self.activity_column and not self.activity_prefix:
             raise ValueError("give activity_column, activity_prefix or both")
         return self
+
+    @model_validator(mode="after")
+    def _is_of_one_kind(self) -> Source:
+        if self.url and (self.paths or bool(self.table) == bool(self.query)):
+            raise ValueError("with `url`, give either `table` or `query`, and no `paths`")
+        return self
+
+    @property
+    def time_columns(self) -> list[str]:
+        """One, or a date and a time of day."""
+        return [self.time_column] if isinstance(self.time_column, str) else self.time_column
 
 
 class EventSettings(Section):
@@ -337,7 +361,10 @@ def load_settings(config: Path | None = None, home: Path | None = None) -> Setti
         written = yaml.load(path.read_bytes(), _TextLoader) if path else None
         environment = EnvSettingsSource(_Environment, env_ignore_empty=True)()
     except (OSError, yaml.YAMLError, SettingsError) as error:
-        raise TasaError(f"Cannot read {path or 'the settings'}: {' '.join(str(error).split())}") from None
+        # YAML's own message quotes the line, which may hold a password.
+        mark = getattr(error, "problem_mark", None)
+        cause = f"{getattr(error, 'problem', '')}, at line {mark.line + 1}" if mark else " ".join(str(error).split())
+        raise TasaError(f"Cannot read {path or 'the settings'}: {cause}") from None
     if not isinstance(written, dict | None):
         raise TasaError(f"{path} must hold settings such as `sources:`")
     written = {key: value for key, value in (written or {}).items() if value is not None}

@@ -82,7 +82,7 @@ class Embedder(BaseEstimator):
         seed: int | None = None,
         *,
         user_column: str | None = None,
-        time_column: str | None = None,
+        time_column: str | Sequence[str] | None = None,
         activity_column: str | Sequence[str] | None = None,
         activity_name_column: str | None = None,
         category_column: str | Sequence[str] | None = None,
@@ -153,7 +153,7 @@ class Embedder(BaseEstimator):
         source, present = self._source(), {plain(str(name)) for name in getattr(labels, "columns", ())}
         user, time = (
             usual if plain(own) not in present and plain(usual) in present else own
-            for own, usual in ((source.user_column, "user_id"), (source.time_column, "timestamp"))
+            for own, usual in ((source.user_column, "user_id"), (source.time_columns[0], "timestamp"))
         )
         form = FileFormat(timezone=source.timezone, date_order=source.date_order, time_format=source.time_format)
         with self._reading(events) as (db, _):

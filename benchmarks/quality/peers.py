@@ -61,7 +61,7 @@ def tfidf_svd(events: pl.DataFrame, seed: int) -> pl.DataFrame:
 
 
 def automatic(events: pl.DataFrame, seed: int) -> pl.DataFrame:
-    """The baseline of `tasa evaluate`, as logarithms and with medians in its gaps, so that a linear model can read it."""
+    """The baseline of `tasa evaluate`, as logarithms and with medians in its gaps, for a linear model."""
     with TemporaryDirectory() as home:
         (pipeline := Pipeline(home)).ingest(events, attributes="all")
         users, until = events["user_id"].unique(), int(events["timestamp"].dt.epoch("us").to_numpy().max()) + 1

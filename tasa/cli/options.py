@@ -37,7 +37,7 @@ _FORMAT = {
     "time_column": _reading("The column of times."),
     "timezone": _reading("The zone of times that name none. UTC by default."),
     "date_order": _reading("dmy, mdy or ymd, for dates such as 01/02/2024."),
-    "time_format": _reading("A strftime pattern, epoch_seconds, epoch_milliseconds, epoch_microseconds or excel."),
+    "time_format": _reading("A strftime pattern, or such as epoch_seconds, local_epoch, day_numbers or excel."),
 }
 _PLACES = {"home": HomeOption, "config": ConfigOption}
 _GROUPS = {
@@ -46,6 +46,7 @@ _GROUPS = {
     "file_flags": _FORMAT,
     "source_flags": {
         **_FORMAT,
+        "time_column": _reading("The column of times. Give it twice for a date and a time of day.", list[str]),
         "activity_column": _reading("The column of activities. Repeat it to join several.", list[str]),
         "category_column": _reading("A category-like column. Up to four.", list[str]),
         "value_column": _reading("A numeric column, such as the money spent."),

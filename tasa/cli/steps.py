@@ -9,7 +9,7 @@ from typer import Argument, Option
 
 from tasa.cli.options import AsOf, Features, Files, Flags, Ids, Json, Labels, ModelName, Out, UsersFile
 from tasa.config import Settings, find_config, find_home
-from tasa.core.wording import counted
+from tasa.core.wording import counted, listed
 from tasa.pipeline.interface import Pipeline
 from tasa.reporting import console
 
@@ -37,10 +37,13 @@ def init(
     proposal = init(
         files, source_flags, find_config(**places) or Path("tasa.yaml"), find_home(places["home"]), force=force
     )
-    console.table(["Setting", "Proposed"], ((k, _shown(v)) for k, v in proposal.mapping.items()))
+    console.table(
+        ["Setting", "Proposed", "Runners-up"],
+        ((k, _shown(v), ", ".join(proposal.runners_up.get(k, []))) for k, v in proposal.mapping.items()),
+    )
     if len(proposal.rows):
         console.table(proposal.rows.columns, proposal.rows.iter_rows(), "The first events, as they were understood")
-    for problem in proposal.problems[:5]:
+    for problem in proposal.problems[:8]:
         console.line(f"To settle: {problem}")
     console.line(f"Wrote {proposal.path}. Check it, then run `tasa run`.")
 
@@ -48,7 +51,7 @@ def init(
 def _shown(setting: object) -> object:
     if isinstance(setting, dict):
         return ", ".join(f"{name} ({kind or 'inferred'})" for name, kind in setting.items())
-    return " + ".join(setting) if isinstance(setting, list) else setting
+    return listed(setting, 12).replace(", ", " + ") if isinstance(setting, list) else setting
 
 
 def run(

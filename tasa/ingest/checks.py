@@ -17,6 +17,7 @@ _UNLIKE = {
     "users": "Known users",
     "scale": "The scale of numbers",
     "blanks": "Filled cells",
+    "rows": "A table's rows",
 }
 
 Judge = Callable[[dict[str, list[float]], dict[str, float]], dict[str, list[int]]]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Protocol
@@ -12,7 +12,7 @@ import polars as pl
 import pyarrow as pa
 
 from tasa.config import DateOrder, FileFormat, Source
-from tasa.core.clock import EARLIEST
+from tasa.core.clock import DAY, EARLIEST
 from tasa.core.errors import AmbiguousDates, BadFile
 from tasa.core.schema import Kind
 from tasa.ingest.mapping import NO_USER, Findings, Mapping, expected_columns, hashed, optional_reading, reading
@@ -68,6 +68,10 @@ class Delivery:
     tail: dict[str, int] | None = None  # its last row, if that was an event
     export: int = 0  # the parts of one export share this number, and a later export has a higher one
     is_repeat: bool = False  # this very file was ingested before
+    is_partition: bool = False  # its folder's name says what sets its events apart from others that are alike
+    spans: list[tuple[int, int, int]] = field(
+        default_factory=list
+    )  # of each batch: its first row, oldest and newest time
 
     @property
     def unreadable(self) -> int:
@@ -105,12 +109,21 @@ class Stager:
     def _stage(self, delivery: Delivery, mapping: Mapping, number: int) -> Delivery:
         table, source, times = mapping.table, mapping.source, mapping.parser.times
         if table.columns:  # a missing column is an error even where there are no rows
-            roles = ["user_column", "time_column", *["activity_column"] * len(source.activity_column)]
+            roles = [
+                "user_column",
+                *["time_column"] * len(source.time_columns),
+                *["activity_column"] * len(source.activity_column),
+            ]
             for name, role in zip(expected_columns(source), roles, strict=True):
                 table.require(name, delivery.setting(role))
-        last_row = 0
+        last_row, first, at_midnight = 0, None, True
         for batch in table.batches:
-            events = self._admitted(delivery, mapping.events(batch))
+            parsed = mapping.events(batch)
+            events = self._admitted(delivery, parsed, table.retyped.get(table.find(source.user_column) or ""))
+            if first is None:
+                first, at_midnight = batch.head(100), (events["timestamp"].head(1000) % DAY).n_unique() <= 2
+            if (times_read := parsed.filter(pl.col("reason").is_null())["timestamp"].to_numpy()).size:
+                delivery.spans.append((batch[ROW][0], int(times_read.min()), int(times_read.max())))
             last_row = max(0, last_row, *batch[ROW].tail(1))
             if len(events):
                 rows = hashed(events, delivery.source, self.forgotten.key)
@@ -124,6 +137,9 @@ class Stager:
         delivery.reject(pl.DataFrame(table.malformed, {ROW: pl.Int64, "reason": pl.String}, orient="row"))
         delivery.rows = delivery.events + delivery.forgotten + delivery.expired + delivery.rejected.total()
         delivery.findings, delivery.columns = mapping.findings, [name for name in table.columns if not is_index(name)]
+        delivery.findings.warnings = mapping.warnings(first, at_midnight)
+        ignored = mapping.findings.used.union(source.ignore_columns)
+        delivery.is_partition = any(key not in ignored for key in table.partition)
         if "strip_personal_data" in source.model_fields_set:  # whoever set it has chosen
             delivery.findings.shared_activities.clear()
         if times.shown or times.ambiguous:
@@ -133,11 +149,11 @@ class Stager:
             delivery.tail = None
         return delivery
 
-    def _admitted(self, delivery: Delivery, rows: pl.DataFrame) -> pl.DataFrame:
-        """The rows that may be stored. The others are counted."""
+    def _admitted(self, delivery: Delivery, rows: pl.DataFrame, respell: Callable[[str], str] | None) -> pl.DataFrame:
+        """The rows that may be stored. The others are counted. `respell` gives an id as it may have been erased."""
         delivery.reject(rows.filter(pl.col("reason").is_not_null()))
         good = rows.filter(pl.col("reason").is_null())
-        erased = self.forgotten.among(good["user_id"].unique()) if self.forgotten.hashes else []
+        erased = self.forgotten.among(good["user_id"].unique(), respell) if self.forgotten.hashes else []
         allowed = good.filter(~pl.col("user_id").is_in(erased)) if erased else good
         events = allowed.filter(pl.col("timestamp") >= self.earliest)
         delivery.events += len(events)

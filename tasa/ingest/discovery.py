@@ -5,14 +5,23 @@ from __future__ import annotations
 import glob
 import re
 from collections import Counter
-from collections.abc import Collection, Hashable, Iterable
-from pathlib import Path
+from collections.abc import Collection, Hashable, Iterable, Sequence
+from itertools import takewhile
+from pathlib import Path, PurePath
+from urllib.parse import unquote
 
+from tasa.core.errors import TasaError
 from tasa.core.files import is_remote, locate
 from tasa.core.progress import log
+from tasa.core.wording import listed
 
-_DATA = {"", ".csv", ".tsv", ".psv", ".tab", ".txt", ".dat", ".log", ".json", ".jsonl", ".ndjson"}
-_DATA |= {".parquet", ".pq", ".xlsx", ".xls", ".gz"}
+# Notes, code, pictures, checksums and copies in progress. Any other file is data, and must be readable.
+_NOT_DATA = re.compile(
+    r"(?:readme|licen[cs]e|notice|changelog|manifest)(?:\..*)?|thumbs\.db|desktop\.ini|.*[._-]manifest(?:\.json)?|.*\.(?:md|rst"
+    r"|pdf|docx?|pptx?|html?|ya?ml|toml|ini|py|r|sh|sql|ipynb|png|jpe?g|gif|svg|crc|md5|sha\d*|lock|bak|te?mp|part|partial"
+    r"|filepart|crdownload|inprogress|_copying_|done|ok)",
+    re.IGNORECASE,
+)
 _NOT_DELIVERED = (".", "_", "~$")  # hidden files, Spark's markers and work in progress, Excel's locks
 # As Spark, Dask and Redshift number their parts; then Snowflake and DuckDB, Beam, BigQuery, and Hive.
 _PART = re.compile(
@@ -20,6 +29,42 @@ _PART = re.compile(
     r"|(?<![^_])data_\d{1,3}(?:_\d+_\d+)?(?=\.)|\d{5}(?=-of-\d{5})|0{6}\d{6}(?!\d)|^0\d{5}_\d)(?P<rest>.*)",
     re.IGNORECASE,
 )
+
+
+def is_data(path: PurePath) -> bool:
+    """`path` is relative to the folder or the archive that was given."""
+    return not (_is_hidden(path) or _NOT_DATA.fullmatch(path.name))
+
+
+def _is_hidden(path: PurePath) -> bool:
+    return any(part.startswith(_NOT_DELIVERED) and "=" not in part for part in path.parts)
+
+
+def partition_of(path: PurePath) -> dict[str, str | None]:
+    """Of the `key=value` folders that lead straight to the file."""
+    pairs = [
+        part.split("=") for part in takewhile(lambda part: re.fullmatch(r"\w[\w%.-]*=[^=]*", part), path.parts[-2::-1])
+    ]
+    return {unquote(k): None if v in ("", "__HIVE_DEFAULT_PARTITION__") else unquote(v) for k, v in reversed(pairs)}
+
+
+def find_table(paths: Sequence[str], files: Sequence[Path]) -> Path | None:
+    """The Delta table that the paths stand for, if they do. Its folder also holds files that have left it."""
+    named = {locate(written).resolve() for written in paths}
+    top = min((len(path.parts) - sum(map(glob.has_magic, path.parts)) for path in named), default=0) - 1
+    loose = [file for file in files if file not in named]
+    folders = {folder for file in loose for folder in file.parents if len(folder.parts) >= top} | named - set(files)
+    for folder in sorted(folders, key=str):
+        kind = "Hudi" * (folder / ".hoodie").exists() or "Iceberg" * any(folder.glob("metadata/*.metadata.json*"))
+        if kind:
+            raise TasaError(
+                f"{folder} is an Apache {kind} table, which tasa does not read. Its loose files include deleted rows. "
+                "Export its current rows as Parquet, or query it through a database `url`."
+            )
+    tables = [folder for folder in folders if (folder / "_delta_log").exists()]
+    if tables and (len(tables) > 1 or not all(file.is_relative_to(tables[0]) for file in files)):
+        raise TasaError(f"{tables[0]} is a Delta table. Give it a source of its own, with no other files or tables.")
+    return tables[0] if tables else None
 
 
 def find_files(paths: Iterable[str], home: Path, *, patterns_may_be_empty: bool) -> list[Path]:
@@ -50,12 +95,12 @@ def _files_below(folder: Path, home: Path) -> list[Path]:
         path
         for path in folder.rglob("*")
         if path.is_file()
-        and not any(part.startswith(_NOT_DELIVERED) for part in path.parts[len(folder.parts) :])
+        and not _is_hidden(PurePath(*path.parts[len(folder.parts) :]))
         and not (holds_the_home and path.is_relative_to(home))
     ]
-    if others := [path.name for path in visible if path.suffix.lower() not in _DATA]:
-        log.info("In %s, %d files are not read, by their ending (such as %s)", folder, len(others), others[0])
-    return [path for path in visible if path.suffix.lower() in _DATA]
+    if others := [path.name for path in visible if _NOT_DATA.fullmatch(path.name)]:
+        log.info("In %s, these are taken for no data, and not read: %s", folder, listed(others, 5))
+    return [path for path in visible if not _NOT_DATA.fullmatch(path.name)]
 
 
 def exports_of(paths: Iterable[Path]) -> dict[Path, Hashable]:

@@ -45,7 +45,7 @@ def measure_drift(db: Database, reader: SourceReader, state: EventsState) -> lis
         for export, measure, difference in _changes(db, column, min(days["day"]), reader.memory.history_from, found):
             found[export][measure] = max(difference, found[export].get(measure, difference))
     for delivery in deliveries:
-        delivery.differences = found.get(delivery.export, {}).copy()
+        delivery.differences |= found.get(delivery.export, {})
         if (anonymous := _anonymous(delivery, reader.memory.recent)) is not None:
             delivery.differences["blanks"] = max(anonymous, delivery.differences.get("blanks", anonymous))
     busiest = db.row("busiest_day")["events"] / share

@@ -13,12 +13,13 @@ from tasa.core.clock import EARLIEST
 from tasa.core.files import is_remote, prefix_digests
 from tasa.core.progress import log
 from tasa.ingest.delivery import Delivery, Stager
-from tasa.ingest.discovery import exports_of, other_parts
-from tasa.ingest.formats.open import open_table
+from tasa.ingest.discovery import exports_of, other_parts, partition_of
+from tasa.ingest.formats.open import open_table, with_partition
 from tasa.ingest.mapping import IN_THE_FUTURE, optional_reading, reading
 from tasa.ingest.sources import SourceReader
 from tasa.ingest.table import Table
 from tasa.store.events import EventsState
+from tasa.store.hashes import layout_hash
 
 _COUNTS = ("rows", "events", "forgotten", "expired")
 
@@ -28,7 +29,7 @@ class File:
     path: Path
 
     def open(self, expected: Collection[str], form: FileFormat) -> Table:
-        return open_table(self.path, expected, form)
+        return with_partition(open_table(self.path, expected, form), self.path)
 
     def __str__(self) -> str:
         return str(self.path)
@@ -119,6 +120,7 @@ class FileReader(SourceReader):
     def _digest(self, path: Path) -> str:
         try:
             digest, self._sizes[path] = self.memory.digest(path)
+            digest += _place(path)
             if not is_remote(path) and digest not in self.memory.files and _ends_in_mid_line(path, self._sizes[path]):
                 self._open_ends.add(path)
         except OSError:
@@ -143,6 +145,11 @@ def _path(delivery: Delivery) -> Path:
     return cast("File", delivery.origin).path
 
 
+def _place(path: Path) -> str:
+    """What is added to a file's digest, since equal bytes in another partition are other events."""
+    return f"/{layout_hash(keys)}" if (keys := partition_of(path)) else ""
+
+
 def _age(path: Path) -> int:
     """In whole seconds, so that files which were copied together go by their names."""
     return int(path.stat().st_mtime) if path.exists() else 0
@@ -159,4 +166,5 @@ def _continued_by(path: Path, sizes: Mapping[str, int]) -> list[str]:
     if not sizes or is_remote(path):
         return []
     size = path.stat().st_size
-    return [digest for _, digest in prefix_digests(path, {n for n in sizes.values() if n < size}) if digest in sizes]
+    place, starts = _place(path), prefix_digests(path, {n for n in sizes.values() if n < size})
+    return [digest + place for _, digest in starts if digest + place in sizes]

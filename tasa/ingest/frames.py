@@ -12,11 +12,13 @@ import polars as pl
 from tasa.config import FileFormat
 from tasa.core.errors import TasaError
 from tasa.ingest.formats.open import tidied
-from tasa.ingest.ids import valid_text
-from tasa.ingest.table import ROW, Table
+from tasa.ingest.formats.typed import typed_table
+from tasa.ingest.ids import spelled, valid_text
+from tasa.ingest.table import Table
 
 Frame = Any
 _BATCH_ROWS = 1 << 21
+_AS_TEXT = ("object", "extension<arrow.uuid>[pyarrow]")  # pandas types
 
 
 def is_pandas(value: object) -> bool:
@@ -38,7 +40,7 @@ def to_polars(frame: Frame, names: list[str] | None = None) -> pl.DataFrame:
     columns = {str(name): column for name, column in frame.items()}
     chosen = {name: columns[name] for name in names or columns}
     return pl.DataFrame(
-        _texts(name, column.where(column.notna(), None)) if column.dtype == object else pl.Series(name, column)
+        _texts(name, column.where(column.notna(), None)) if str(column.dtype) in _AS_TEXT else pl.Series(name, column)
         for name, column in chosen.items()
     )
 
@@ -55,7 +57,7 @@ def append_columns(frame: Frame, columns: pl.DataFrame) -> Frame:
 def _texts(name: str, values: Any) -> pl.Series:
     """Values of mixed types, as a CSV would hold them."""
     return pl.Series(
-        valid_text(name), [None if value is None else valid_text(str(value)) for value in values], pl.String
+        valid_text(name), [None if value is None else valid_text(spelled(value)) for value in values], pl.String
     )
 
 
@@ -67,12 +69,10 @@ class FrameInput:
     name: str = "The frame"
 
     def open(self, expected: Collection[str] = (), form: FileFormat | None = None) -> Table:
-        rows = self.frame
-        while nested := [name for name, dtype in rows.schema.items() if dtype == pl.Struct]:
-            rows = rows.unnest(nested, separator=".")
-        numbered = rows.with_columns(pl.int_range(1, pl.len() + 1).alias(ROW))
-        batches = tidied(self.name, numbered.iter_slices(_BATCH_ROWS), form or FileFormat())
-        return Table(self.name, rows.columns, batches, typed=True)
+        form = form or FileFormat()
+        table = typed_table(self.name, [self.frame.clear(), *self.frame.iter_slices(_BATCH_ROWS)], expected, form)
+        table.batches = tidied(self.name, table.batches, form)
+        return table
 
     def __str__(self) -> str:
         return self.name

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable
+from decimal import Decimal
 
 import polars as pl
 
@@ -22,6 +23,8 @@ def as_text(column: pl.Series) -> pl.Series:
         column = column.fill_nan(None)
         whole = column.set(((column != column.round()) | (column.abs() >= 2**63)).fill_null(False), None)
         return whole.cast(pl.Int64).cast(pl.String).fill_null(column.cast(pl.String))
+    if dtype.is_decimal():
+        return column.cast(pl.String).str.replace(r"\.0*$|(\.\d*[1-9])0+$", "$1")
     if dtype == pl.Binary:
         column = pl.Series(column.name, [value and _bytes_as_text(value) for value in column], pl.String)
     elif dtype.is_nested() or dtype in (pl.Duration, pl.Object):
@@ -56,7 +59,7 @@ def user_ids(values: Iterable[object] | str | int) -> list[str | None]:
     """Ids that a program passed, as the text that ingest would have stored: 7, 7.0 and "7" are one user."""
     if not isinstance(values, pl.Series):
         single = isinstance(values, str) or not isinstance(values, Iterable)
-        texts = [_spelled(value) for value in ([values] if single else values)]  # type: ignore[union-attr]
+        texts = [_id_text(value) for value in ([values] if single else values)]  # type: ignore[union-attr]
         if not _NEEDS_READING.search(valid_text("".join(filter(None, texts)))):
             return texts
         values = pl.Series("user_id", texts, pl.String)
@@ -74,9 +77,15 @@ def valid_text(text: str) -> str:
     return text
 
 
-def _spelled(value: object) -> str | None:
+def _id_text(value: object) -> str | None:
     if isinstance(value, list | tuple | dict):
         raise TasaError("A user id must be text or an integer.")
     if isinstance(value, str):
         return value
-    return None if str(value) in ("None", "nan", "<NA>") else str(value)
+    return None if str(value) in ("None", "nan", "<NA>") else spelled(value)
+
+
+def spelled(value: object) -> str:
+    """A Python value as text. A decimal loses its trailing zeros, as it does in a typed column."""
+    text = format(value, "f") if isinstance(value, Decimal) else str(value)
+    return text.rstrip("0").rstrip(".") if isinstance(value, Decimal) and "." in text else text

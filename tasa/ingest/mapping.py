@@ -18,7 +18,7 @@ from tasa.ingest.numbers import is_blank
 from tasa.ingest.parsing import Parser, SettingName
 from tasa.ingest.personal_data import strip_column, stripped_kinds
 from tasa.ingest.table import ROW, Table, is_index, plain
-from tasa.ingest.times import TimeReader
+from tasa.ingest.times import TimeReader, is_time_of_day, joined_times
 from tasa.store.delta import conform
 from tasa.store.hashes import buckets_of, content_hashes, hash_texts
 
@@ -55,7 +55,7 @@ def optional_reading(source: Source) -> str:
 
 
 def expected_columns(source: Source) -> list[str]:
-    return [source.user_column, source.time_column, *source.activity_column]
+    return [source.user_column, *source.time_columns, *source.activity_column]
 
 
 @dataclass
@@ -67,6 +67,8 @@ class Findings:
     blanked: Counter[str] = field(default_factory=Counter)  # attribute values that could not be read, by column
     shared_activities: Counter[str] = field(default_factory=Counter)  # those of several users: `written`, `stripped`
     used: set[str] = field(default_factory=set)  # columns
+    retyped: set[str] = field(default_factory=set)  # those of them that release 0.2.0 read differently
+    warnings: list[str] = field(default_factory=list)
 
 
 @dataclass
@@ -85,10 +87,12 @@ class Mapping:
         """One row for each row of the batch, with a `reason` on those that are no event."""
         self.table.columns = [name for name in batch.columns if name != ROW]  # JSON Lines may bring new keys
         source = self.source
-        (user,), (time,) = self._columns(batch, "user_column"), self._columns(batch, "time_column")
+        (user,), times = self._columns(batch, "user_column"), self._columns(batch, "time_column")
+        time = times[0] if len(times) == 1 else joined_times(*times)
         parts, categories = self._columns(batch, "activity_column"), self._columns(batch, "category_column")
         values, ids, orders = (self._columns(batch, f"{role}_column") for role in ("value", "event_id", "order"))
-        mapped = {column.name for column in (user, time, *parts, *categories, *values, *ids)}
+        mapped = {column.name for column in (user, *times, *parts, *categories, *values, *ids)}
+        self.findings.retyped |= (mapped - {column.name for column in values}).intersection(self.table.retyped)
 
         written = [as_text(column) for column in (*parts, *categories)]
         fitting = [text.set((text.str.len_chars() > MAX_TEXT_LENGTH).fill_null(False), None) for text in written]
@@ -135,6 +139,23 @@ class Mapping:
             *(("unreadable order", events["position"].is_null() & ~is_blank(c), c, "order_column") for c in orders),
         ]
         return events.with_columns(reason=self._first_fault(faults))
+
+    def warnings(self, first: pl.DataFrame | None, at_midnight: bool) -> list[str]:
+        """Readings that are right by the settings, but may not be what was meant. `first` is the first batch."""
+        found = []
+        if self.parser.times.has_epochs and self.source.timezone != "UTC":
+            found.append(
+                "The times are epoch numbers, which are in UTC, so `timezone` had no effect on them. If they are local "
+                f"wall-clock times, set {self.setting('time_format')} to local_epoch."
+            )
+        unused = [] if first is None or not at_midnight else [c for c in first if c.name not in self.findings.used]
+        found += [
+            f"Every event is at midnight. If {column.name!r} holds its time of day, give both columns in "
+            f"{self.setting('time_column')}."
+            for column in unused
+            if is_time_of_day(column)
+        ]
+        return found
 
     def _attributes(self, batch: pl.DataFrame, mapped: set[str]) -> dict[str, pl.Series]:
         """By stored column. A value that cannot be read is counted and left blank, and its event stays."""

@@ -29,10 +29,21 @@ _PLACE = {"file_index": pl.UInt64, "file_row_number": pl.Int64}
 _STORED = col("export") < 0
 
 
+@dataclass(frozen=True)
+class Mirror:
+    """The stored events of a source, from these batches and times. Those that no staged row repeats are deleted."""
+
+    source: str
+    batches: list[int]
+    oldest: int
+    newest: int
+
+
 @dataclass
 class Outcome:
     outdated: pl.DataFrame = field(default_factory=lambda: pl.DataFrame(schema=_PLACE))  # stored rows that give way
     corrected: int = 0  # rows that changed an event
+    deleted: int = 0  # stored rows that their table no longer holds
     taken_back: int = 0  # stored rows that were the torn end of a file
     moved: bool = False  # whether a stored event left its time
 
@@ -46,8 +57,14 @@ class Merge:
         self._db = db
         self.accepted = accepted = {n: d for n, d in deliveries.items() if d.refusal is None}
         self._deliveries = pl.DataFrame(
-            [(number, d.export, d.layout, d.is_repeat) for number, d in accepted.items()],
-            {"delivery": pl.Int32, "export": pl.Int32, "layout": pl.Int32, "is_repeat": pl.Boolean},
+            [(number, d.export, d.layout, d.is_repeat, d.is_partition) for number, d in accepted.items()],
+            {
+                "delivery": pl.Int32,
+                "export": pl.Int32,
+                "layout": pl.Int32,
+                "is_repeat": pl.Boolean,
+                "is_partition": pl.Boolean,
+            },
             orient="row",
         ).with_columns(col("layout").min().over("export"))
         db.view("deliveries", self._deliveries.to_arrow())
@@ -64,11 +81,20 @@ class Merge:
         for row in db.table("id_conflicts").to_pylist():
             accepted[row["delivery"]].id_conflicts = row["conflicts"]
 
-    def run(self, folder: Path | None, batch: int) -> tuple[pa.RecordBatchReader, Outcome]:
+    def run(
+        self, folder: Path | None, batch: int, mirrors: Sequence[Mirror] = ()
+    ) -> tuple[pa.RecordBatchReader, Outcome]:
         """The rows to write, in order, and what they do to the stored ones."""
-        outcome = Outcome()
-        merged = (_resolve(_pair_layouts(_group(rows)), outcome) for rows in self._rows_in_doubt(batch))
-        parts = [spooled(conform(rows.to_arrow(), self.schema), folder) for rows in merged]
+        outcome, parts = Outcome(), []
+        unmatched = pl.concat(
+            [outcome.outdated, *(pl.DataFrame(self._db.table("mirrored", **vars(m))) for m in mirrors)]
+        )
+        for rows in self._rows_in_doubt(batch):
+            rows = _pair_layouts(_group(rows))
+            unmatched = unmatched.join(rows.filter(~_STORED.all().over("event")), list(_PLACE), "anti")
+            parts.append(spooled(conform(_resolve(rows, outcome).to_arrow(), self.schema), folder))
+        outcome.outdated, outcome.deleted = pl.concat([outcome.outdated, unmatched]), len(unmatched)
+        outcome.moved |= outcome.deleted > 0
         self._db.view_parts("merged", parts, self.schema)
         return self._db.stream("new_events", batch=batch), outcome
 

@@ -10,7 +10,8 @@ from tasa.config import DateOrder, Source, changed
 from tasa.core.errors import BadFile
 from tasa.core.progress import track
 from tasa.ingest.delivery import Delivery, Input, Stager
-from tasa.ingest.mapping import NO_USER, reading
+from tasa.ingest.mapping import NO_USER, optional_reading, reading
+from tasa.ingest.merge import Mirror
 from tasa.ingest.parsing import SettingName
 from tasa.ingest.table import no_such_column, plain
 from tasa.store.events import EventsState
@@ -46,6 +47,12 @@ class SourceReader:
             elif delivery.date_order and len(shown) > 1:  # reading it in the other order gives the reason to refuse it
                 self._stage(stager, number, delivery.origin, "mdy" if delivery.date_order == "dmy" else "dmy")
         self._require_named_columns()
+        for delivery in self.accepted if self.memory.format == 1 and self.memory.first_batch else ():
+            if retyped := sorted(delivery.findings.retyped):
+                delivery.refusal = (
+                    f"its column {retyped[0]!r} has a type that tasa 0.2.0 misread, so its events would not match the "
+                    f"stored ones. Reload the source once with `tasa ingest --replace {self.name}`."
+                )
 
     @property
     def accepted(self) -> list[Delivery]:
@@ -54,6 +61,10 @@ class SourceReader:
     def torn_rows(self) -> list[dict[str, Any]]:
         """The stored rows that these deliveries show to have been cut off."""
         return []
+
+    def mirrored(self) -> Mirror | None:
+        """The stored events for which these deliveries are the whole truth."""
+        return None
 
     def before_commit(self, batch: int) -> None:
         """Put into the memory what must be known if the commit of `batch` goes through."""
@@ -74,6 +85,18 @@ class SourceReader:
         named = [*(() if self.source.attributes == "all" else self.source.attributes), self.source.activity_name_column]
         present = set(map(plain, delivery.columns))
         return [name for name in named if name and delivery.rows and plain(name) not in present]
+
+    def cursor(self, key: str, earliest: int) -> dict[str, Any]:
+        """What was saved under `key`, if it still says which rows need not be read again."""
+        saved = self.memory.cursors.get(key, {})
+        if saved and self.memory.reading != reading(self.source):
+            raise BadFile(f"The source {self.name}", self.read_differently("other settings"))
+        self._cursor_holds_while = {"optional": optional_reading(self.source), "earliest": earliest}
+        holds = saved.get("optional") == self._cursor_holds_while["optional"] and saved["earliest"] <= earliest
+        return saved if holds else {}
+
+    def save_cursor(self, key: str, **cursor: Any) -> None:
+        self.memory.cursors[key] = {**self.memory.cursors.get(key, {}), **self._cursor_holds_while, **cursor}
 
     def reads_unlike(self, earlier: SourceMemory) -> bool:
         """Whether the same rows now mean other events than they did in an earlier load of the source."""

@@ -2,6 +2,10 @@
 
 from __future__ import annotations
 
+from datetime import datetime, timedelta
+from functools import cache
+from zoneinfo import ZoneInfo
+
 import polars as pl
 
 from tasa.core.clock import SECOND
@@ -27,6 +31,35 @@ _PARTS = (
     r" ?(?:(?P<half>[ap])\.?m\.?)?"
     r" ?(?P<utc>z|utc|gmt)?(?:(?P<sign>[+-])(?P<east>\d{1,2}):?(?P<east_minute>[0-5]\d)?(?: [a-z]+| ?[(\[].*)?)?)?$"
 )
+
+
+# A zone's name or abbreviation after the time of day, or before the year as Java and `date` write it.
+_NAMED_ZONE = r"(:\d\d(?:[.,]\d+)?(?: ?[AaPp][Mm])?) \[?([A-Z][A-Za-z]+/[\w/+-]+|[A-Z]{2,4}T|MSK|UTC)\]?( \d{4})?$"
+_USUAL_ZONES = (
+    "America/New_York America/Denver America/Los_Angeles America/Anchorage America/St_Johns Pacific/Honolulu "
+    "Europe/London Europe/Lisbon Europe/Berlin Europe/Athens Europe/Moscow Asia/Tokyo Asia/Seoul Asia/Hong_Kong "
+    "Asia/Karachi Australia/Sydney Australia/Adelaide Australia/Perth Pacific/Auckland Africa/Johannesburg "
+    "Africa/Lagos Africa/Nairobi UTC"
+)
+
+
+def without_zone(written: pl.Series) -> tuple[pl.Series, pl.Series]:
+    """Each text without its named zone, and that name."""
+    written = written.str.normalize("NFKC")
+    return written.str.replace(_NAMED_ZONE, "$1$3"), written.str.extract(_NAMED_ZONE, 2)
+
+
+@cache
+def abbreviations(own_zone: str) -> dict[str, int]:
+    """Offsets in microseconds. CST and IST mean several things, so they count only in the source's own zone."""
+    times = [
+        datetime(2024, month, 15, tzinfo=ZoneInfo(zone))
+        for zone in (*_USUAL_ZONES.split(), own_zone)
+        for month in (1, 7)
+    ]
+    return {"CDT": -5 * 3600 * SECOND} | {
+        f"{t:%Z}": int((t.utcoffset() or timedelta()).total_seconds()) * SECOND for t in times
+    }
 
 
 def take_apart(written: pl.Series) -> pl.DataFrame:

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import polars as pl
 
+from tasa.config import FileFormat
 from tasa.core.errors import BadFile
 
 ROW = "\0row"
@@ -24,6 +25,15 @@ def plain(name: str) -> str:
     return re.sub(r"[\W_]+", "", name).casefold()
 
 
+def is_within(expected: Collection[str], parent: str) -> bool:
+    """Whether an expected column is nested in this one."""
+    return any(plain(name.rpartition(".")[0]).startswith(plain(parent)) for name in expected if "." in name)
+
+
+def time_names(form: FileFormat) -> list[str]:
+    return [plain(name) for name in getattr(form, "time_columns", [form.time_column])]
+
+
 @dataclass
 class Table:
     path: Path | str
@@ -31,6 +41,9 @@ class Table:
     batches: Iterator[pl.DataFrame]
     malformed: list[tuple[int, str]] = field(default_factory=list)  # row and reason; filled as the batches are read
     typed: bool = False  # the format names its own columns, so the first row cannot be mistaken for them
+    # The columns whose type release 0.2.0 read differently, each with how it spelled an id.
+    retyped: dict[str, Callable[[str], str]] = field(default_factory=dict)
+    partition: list[str] = field(default_factory=list)  # the columns that come from the file's folders
 
     def find(self, name: str) -> str | None:
         """The file's own spelling of a column."""

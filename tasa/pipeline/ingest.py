@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -9,7 +10,7 @@ from typing import Any
 
 import polars as pl
 
-from tasa.config import DEFAULT_SOURCE, Settings, validated
+from tasa.config import DEFAULT_SOURCE, Settings, Source, validated
 from tasa.core import clock
 from tasa.core.errors import TasaError
 from tasa.core.files import write_json
@@ -17,7 +18,8 @@ from tasa.core.progress import progress
 from tasa.core.wording import counted
 from tasa.ingest.checks import check_deliveries, checks
 from tasa.ingest.delivery import Delivery, Stager
-from tasa.ingest.discovery import find_files
+from tasa.ingest.delta_source import DeltaInput, DeltaReader
+from tasa.ingest.discovery import find_files, find_table
 from tasa.ingest.drift import measure_drift
 from tasa.ingest.expectations import judge, unmet_expectations
 from tasa.ingest.files import FileReader
@@ -38,6 +40,7 @@ from tasa.store.home import Home
 from tasa.store.sources import SourceMemory
 
 _KEPT_REPORTS = 30
+_PASSWORD = re.compile(r"://[^/]*:(?!\$\{).*@|(?i:password|pwd|token)=")  # an address with one is not remembered
 
 
 @retry_on_conflict
@@ -81,7 +84,7 @@ def ingest(
         events = Events(home)
         events.attach(db)
         replaced = before.state.sources[replacing].events if replacing in before.state.sources else 0
-        stored = events.rows - before.rows + replaced + outcome.taken_back
+        stored = events.rows - before.rows + replaced + outcome.taken_back + outcome.deleted
         summary = _summarise(home, readers, stored, outcome, events, db.row("count_users")["users"], warnings)
         write_json(home.last_ingest, {"refused": summary.refused, "warnings": warnings})
         return summary
@@ -95,7 +98,7 @@ def _readers(
     flags: Mapping[str, Any],
     replace: bool,
 ) -> list[SourceReader]:
-    is_given = isinstance(given, pl.DataFrame) or bool(given)
+    is_given = isinstance(given, pl.DataFrame) or bool(given) or "url" in flags
     if (
         name
         and (replace or not is_given)
@@ -112,15 +115,34 @@ def _readers(
     for one in names:
         memory = SourceMemory.load(home, one, events.state, afresh=replace)
         source = memory.source(home, one, flags)
-        memory.settings |= flags
-        if isinstance(given, pl.DataFrame):
-            readers.append(SourceReader(one, source, memory, as_argument, [FrameInput(given)]))
-            continue
-        paths = find_files(given or source.paths, home.root, patterns_may_be_empty=not given)
-        if not paths and (given or replace):
-            raise TasaError(f"No event files were found in {', '.join(given or source.paths) or 'the command'}.")
-        readers.append(FileReader(one, source, memory, in_settings(one), paths=paths, state=events.state))
+        memory.settings |= {key: value for key, value in flags.items() if key != "url" or not _PASSWORD.search(value)}
+        readers.append(_reader(home, events, given, one, source, memory, replace))
     return readers
+
+
+def _reader(
+    home: Home,
+    events: Events,
+    given: Sequence[str] | pl.DataFrame,
+    name: str,
+    source: Source,
+    memory: SourceMemory,
+    replace: bool,
+) -> SourceReader:
+    if isinstance(given, pl.DataFrame):
+        return SourceReader(name, source, memory, as_argument, [FrameInput(given)])
+    if source.url and not given:
+        from tasa.ingest.database import DatabaseReader
+
+        return DatabaseReader(name, source, memory, in_settings(name))
+    written = given or source.paths
+    paths = find_files(written, home.root, patterns_may_be_empty=not given)
+    if folder := find_table(written, paths):
+        stored = events.state.sources[name].events if name in events.state.sources and not replace else 0
+        return DeltaReader(name, source, memory, in_settings(name), table=DeltaInput(folder), stored=stored)
+    if not paths and (given or replace):
+        raise TasaError(f"No event files were found in {', '.join(written) or 'the command'}.")
+    return FileReader(name, source, memory, in_settings(name), paths=paths, state=events.state)
 
 
 def _checked(
@@ -133,7 +155,8 @@ def _checked(
         return Merge(db, read, [row for reader in readers for row in reader.torn_rows()], replace)
 
     with progress("Checking"):
-        everything, warnings = merge(), []
+        everything = merge()
+        warnings = list(dict.fromkeys(warning for delivery in read.values() for warning in delivery.findings.warnings))
         for reader in readers:
             warnings += [] if replace else measure_drift(db, reader, events.state)
             for delivery in reader.accepted if reader.source.expectations else ():
@@ -161,7 +184,7 @@ def _commit(
         reader.memory.save(home, reader.name, events.state)
     reread = earlier is not None and replace in events.state.sources and readers[0].reads_unlike(earlier)
     with progress("Storing"):
-        rows, outcome = merge.run(scratch, batch)
+        rows, outcome = merge.run(scratch, batch, [m for reader in readers if (m := reader.mirrored())])
         events.append(
             rows, replacing=replace, outdated=events.locate(outcome.outdated), moved=outcome.moved, reread=reread
         )
@@ -191,6 +214,7 @@ def _summarise(
         already_held=sum(delivery.events for delivery in accepted) - stored - outcome.corrected,
         corrected=outcome.corrected,
         expired=sum(delivery.expired for delivery in accepted),
+        deleted=outcome.deleted,
         taken_back=outcome.taken_back,
         stragglers=events.state.body.stragglers if events.state.body else events.rows,
         stripped=dict(sum((delivery.findings.stripped for delivery in new), Counter()).most_common()),

@@ -13,11 +13,12 @@ import polars as pl
 from tasa.config import DEFAULT_SOURCE, Source, validated
 from tasa.core.errors import TasaError
 from tasa.core.files import replacing
-from tasa.ingest.delivery import Stager
-from tasa.ingest.discovery import find_files
+from tasa.ingest.delivery import Input, Stager
+from tasa.ingest.delta_source import DeltaInput
+from tasa.ingest.discovery import find_files, find_table
 from tasa.ingest.files import File
 from tasa.ingest.mapping import in_settings
-from tasa.ingest.proposal import propose_mapping
+from tasa.ingest.proposal import Proposed, propose_mapping
 from tasa.ingest.sources import SourceReader
 from tasa.store.events import as_exported
 from tasa.store.sources import SourceMemory
@@ -59,6 +60,7 @@ _SAMPLED_FILES = 20
 class Proposal:
     path: str
     mapping: dict[str, Any]
+    runners_up: dict[str, list[str]]
     rows: pl.DataFrame
     problems: list[str]
 
@@ -68,15 +70,19 @@ def init(files: Sequence[str], flags: Mapping[str, Any], path: Path, home: Path,
     if path.exists() and not force:
         raise TasaError(f"{path} already exists. Edit it, or use --force to overwrite it.")
     found = find_files(files, home, patterns_may_be_empty=False)
-    if not found:
+    table = find_table(files, found)
+    if not (found or table):
         raise TasaError(f"No event files were found in {', '.join(files)}.")
-    mapping = propose_mapping(found[0], validated(Source, flags, "Bad option"))
-    source, setting = validated(Source, mapping, "The proposal"), in_settings(DEFAULT_SOURCE)
-    reader = SourceReader(DEFAULT_SOURCE, source, SourceMemory(0), setting, list(map(File, found[:_SAMPLED_FILES])))
+    inputs: list[Input] = [DeltaInput(table)] if table else list(map(File, found[:: 1 + len(found) // _SAMPLED_FILES]))
+    proposed = propose_mapping(inputs, validated(Source, flags, "Bad option"))
+    mapping, setting = proposed.mapping, in_settings(DEFAULT_SOURCE)
+    source = validated(Source, mapping, "The proposal")
+    reader = SourceReader(DEFAULT_SOURCE, source, SourceMemory(0), setting, [] if proposed.needs_names else inputs)
     reader.stage(Stager(preview=True))
     staged = [part for delivery in reader.accepted for part in delivery.staged]
     rows = pl.DataFrame(as_exported(staged[0][:5]).drop_columns("source")) if staged else pl.DataFrame()
-    problems = [f"{delivery.origin}: {delivery.refusal}" for delivery in reader.read.values() if delivery.refusal]
+    problems = proposed.doubts + [warning for delivery in reader.accepted[:1] for warning in delivery.findings.warnings]
+    problems += [f"{delivery.origin}: {delivery.refusal}" for delivery in reader.read.values() if delivery.refusal]
     problems += [
         f"{delivery.origin}: in {delivery.rejected[reason]:,} of the first {delivery.rows:,} rows: {reason}, {advice}."
         for delivery in reader.read.values()
@@ -87,12 +93,20 @@ def init(files: Sequence[str], flags: Mapping[str, Any], path: Path, home: Path,
     text = _TEMPLATE.format(
         name=DEFAULT_SOURCE,
         paths=_yaml([name if beside else str(Path(name).absolute()) for name in files]),
-        mapping="\n".join(f"    {key}: {_yaml(value)}" for key, value in mapping.items()),
+        mapping="\n".join(f"    {key}: {_yaml(value)}{_comment(key, proposed)}" for key, value in mapping.items()),
         optional="\n".join(f"    # {key}: {example}" for key, example in _OPTIONAL.items() if key not in mapping),
     )
     with replacing(path) as draft:
         draft.write_text(text, "utf-8")
-    return Proposal(str(path), mapping, rows.select(name for name in rows.columns if rows[name].count()), problems)
+    rows = rows.select(column for column in rows if column.count())
+    return Proposal(str(path), mapping, proposed.runners_up, rows, problems)
+
+
+def _comment(key: str, proposed: Proposed) -> str:
+    if key == "columns" and proposed.needs_names:
+        return "  # name them: one must be user_id, and one activity"
+    others = proposed.runners_up.get(key)
+    return f"  # or {', '.join(map(_yaml, others))}" if others else ""
 
 
 def _yaml(value: Any) -> str:

@@ -29,6 +29,7 @@ class IngestSummary:
     users: int
     events_version: int
     rejected_before: int = 0  # the rows left out of files that an earlier ingest read, which `rejected` lacks
+    deleted: int = 0  # stored events whose rows were changed or deleted in their table
     taken_back: int = 0  # stored rows that turned out to be the cut-off end of a file
     stragglers: int = 0  # in the table now: events that lie beyond the body of the log
     stripped: dict[str, int] = field(default_factory=dict)  # values that lost personal data, by its kind

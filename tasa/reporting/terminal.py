@@ -51,6 +51,8 @@ def ingested(summary: IngestSummary) -> None:
     for index, (what, count) in enumerate(counts.items()):
         if count or not index:
             line(f"{count:>12,}  {what}")
+    if summary.deleted:
+        line(f"Deleted {counted(summary.deleted, 'event')} that the table no longer holds.")
     if summary.taken_back:
         line(f"Took back {counted(summary.taken_back, 'event')} from the cut-off last line of an earlier copy.")
     if summary.stripped:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import hmac
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 from tasa.core.files import read_json, write_json
@@ -19,8 +19,13 @@ class Forgotten:
     def load(home: Home) -> Forgotten:
         return Forgotten(home.secret("hashing-key"), frozenset(read_json(home.forgotten, [])))
 
-    def among(self, users: Iterable[str]) -> list[str]:
-        return [user for user in users if self._hash(user) in self.hashes]
+    def among(self, users: Iterable[str], respell: Callable[[str], str] | None = None) -> list[str]:
+        """Those who were erased, under their id or under the other spelling of it."""
+        return [
+            user
+            for user in users
+            if self._hash(user) in self.hashes or (respell and self._hash(respell(user)) in self.hashes)
+        ]
 
     def add(self, home: Home, users: Iterable[str]) -> None:
         write_json(home.forgotten, sorted(self.hashes.union(map(self._hash, users))))

@@ -12,7 +12,7 @@ from tasa.config import DateOrder, Source, validated
 from tasa.core.files import is_remote, prefix_digests, read_json, write_json
 from tasa.core.schema import Kind
 from tasa.store.events import Events, EventsState
-from tasa.store.home import Home
+from tasa.store.home import FORMAT, Home
 
 
 @dataclass
@@ -30,6 +30,8 @@ class SourceMemory:
     kinds: dict[str, Kind] = field(default_factory=dict)  # of its attributes, by plain name
     tails: dict[str, dict[str, Any]] = field(default_factory=dict)  # by digest: a size, and a row that may be torn
     order: list[str] = field(default_factory=list)  # the digests that earlier loads of the source read, oldest first
+    cursors: dict[str, dict[str, Any]] = field(default_factory=dict)  # by table or query: how far it has been read
+    format: int = 1  # in which this load began. Format 1 read some typed values differently.
     reading: str | None = None  # a hash of the settings that its last events were read by
     recent: list[list[int]] = field(default_factory=list)  # for its last ingests, the rows and those that had a user
     history_from: int = 0  # the last batch that was accepted although it was unlike those before
@@ -40,7 +42,7 @@ class SourceMemory:
         memory = SourceMemory(**read_json(home.sources / name / f"{batch}.json", {"first_batch": batch}))
         if batch and not afresh:
             return memory
-        return SourceMemory(state.batch + 1, memory.settings, order=list(memory.files))
+        return SourceMemory(state.batch + 1, memory.settings, order=list(memory.files), format=FORMAT)
 
     @property
     def last_reading(self) -> str | None:

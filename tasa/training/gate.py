@@ -1,8 +1,8 @@
 """The gate, which decides whether a candidate becomes the champion, and the label-free probe that it scores by.
 
 Each held-out trail is cut in the middle. A ridge regression, cross-validated over users, predicts from the first
-half's vector which of the most common activities appear in the second half. The score is the mean AUC. Nothing
-in it depends on a model's own vocabulary or loss, so any two models compare.
+half's vector which of the most common activities and categories appear in the second half. The score is the mean
+AUC. Nothing in it depends on a model's own vocabulary or loss, so any two models compare.
 """
 
 from __future__ import annotations
@@ -11,12 +11,14 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 import polars as pl
+import pyarrow as pa
 from scipy.stats import rankdata
 
 from tasa.config import TrainingSettings
 from tasa.core.trails import Array, Trails, offsets_of
 from tasa.embedding.fitted import FittedModel
 from tasa.embedding.metadata import Recipe
+from tasa.models.plus.tokens import bag
 from tasa.store.db import Database
 from tasa.trails.build import HELD_OUT_STRIDE, Sample, Selection
 from tasa.trails.vocabulary import Vocabulary
@@ -26,7 +28,7 @@ FAR_WORSE = 0.05  # in probe AUC
 _CLEAR_GAIN = 0.01
 _MAX_USERS = 10_000
 _EVENTS = 1_000_000
-_ACTIVITIES = 100
+_TARGETS = {"activity": 100, "category": 20}
 _MIN_PER_CLASS = 5
 _FOLDS = 5
 _LASTING_SPREAD = 0.6  # all events have 0.8
@@ -39,7 +41,7 @@ class Probe:
     sample: Sample
     rows: Array
     cuts: Array
-    later: Array  # users × targets: the activities, and last whether the second half is a long one
+    later: Array  # users × targets
     is_lasting: Array  # for each target. A model that is never refitted can only be about those that last.
 
     @staticmethod
@@ -48,17 +50,27 @@ class Probe:
         for stride in (HELD_OUT_STRIDE, 1):
             sample = Sample.draw(db, Selection(recipe.since, recipe.until, stride=stride), _EVENTS)
             limits = {"since": recipe.since, "until": recipe.until, "end_bucket": sample.end_bucket}
-            common = db.table("probe_activities", **limits, stride=stride, size=_ACTIVITIES)
-            trails = sample.read(db, Vocabulary.of(common))
+            activities, categories = (
+                db.table("probe_targets", {"column": column}, **limits, stride=stride, size=size)
+                for column, size in _TARGETS.items()
+            )
+            categories = categories.append_column("slot", pa.array([1] * len(categories), pa.int32()))
+            trails = sample.read(db, replace(Vocabulary.of(activities), categories=categories, attributes=["category"]))
             rows, cuts = _middles(trails)
             second_half = trails.spans(trails.cut(rows, cuts), trails.offsets[rows + 1])
-            later = np.zeros((len(rows), len(common) + 1), bool)
-            later[second_half.owner, second_half.activity] = True
-            is_long = second_half.lengths > (np.median(second_half.lengths) if len(rows) else 0)
-            later, is_lasting = np.column_stack([later[:, 1:], is_long]), np.append(_lasting(trails, len(common)), True)
+            later = np.hstack(
+                [
+                    bag(second_half, second_half.activity[:, None], len(activities) + 1).toarray()[:, 1:] > 0,
+                    bag(second_half, second_half.category, len(categories) + 1).toarray()[:, 1:] > 0,
+                ]
+            )
+            is_lasting = np.append(
+                _lasting(trails.activity, trails.time, len(activities)),
+                _lasting(trails.category[:, 0], trails.time, len(categories)),
+            )
             counts = later.sum(axis=0)
             usable = np.minimum(counts, len(rows) - counts) >= _MIN_PER_CLASS
-            if len(rows) >= MIN_USERS and usable[:-1].any():
+            if len(rows) >= MIN_USERS and usable.any():
                 return Probe(db, sample, rows, cuts, later[:, usable], is_lasting[usable])
         return None
 
@@ -78,7 +90,7 @@ class Probe:
         for fold in range(_FOLDS):
             test = np.arange(len(self.rows)) % _FOLDS == fold
             x, y = fitted_on[~test], self.later[~test]
-            mean, deviation = x.mean(axis=0), np.where(np.ptp(x, axis=0) > 0, x.std(axis=0), np.inf)
+            mean, deviation = x.mean(axis=0), np.maximum(x.std(axis=0), 0.05 * x.std(axis=0).mean() + 1e-9)
             # Centred targets keep a fold's own base rate out of its predictions.
             weights = _ridge((x - mean) / deviation, y - y.mean(axis=0))
             predicted[test] = (applied_to[test] - mean) / deviation @ weights
@@ -96,11 +108,11 @@ def _ridge(x: Array, y: Array) -> Array:
     return axes @ (moments * inverse[best][:, None])
 
 
-def _lasting(trails: Trails, activities: int) -> Array:
-    """Whether each activity is spread over the log's time about as widely as all events are. A news item is not."""
-    times = pl.DataFrame({"activity": trails.activity, "rank": rankdata(trails.time) / max(1, len(trails.time))})
-    spread = times.group_by("activity").agg(pl.col("rank").quantile(0.9) - pl.col("rank").quantile(0.1))
-    return np.isin(1 + np.arange(activities), spread.filter(pl.col("rank") > _LASTING_SPREAD)["activity"])
+def _lasting(ids: Array, times: Array, count: int) -> Array:
+    """Whether each id is spread over the log's time about as widely as all events are. A news item is not."""
+    ranks = pl.DataFrame({"id": ids, "rank": rankdata(times) / max(1, len(times))})
+    spread = ranks.group_by("id").agg(pl.col("rank").quantile(0.9) - pl.col("rank").quantile(0.1))
+    return np.isin(1 + np.arange(count), spread.filter(pl.col("rank") > _LASTING_SPREAD)["id"])
 
 
 def _middles(trails: Trails) -> tuple[Array, Array]:

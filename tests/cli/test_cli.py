@@ -77,7 +77,7 @@ def test_quick_commands_import_nothing_slow(published, command):
 
 def test_init_reads_only_as_far_as_it_takes_to_settle_the_dates(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("tasa.ingest.formats.open.BATCH_ROWS", 2)
+    monkeypatch.setattr("tasa.ingest.formats.typed.BATCH_ROWS", 2)
     site, dates = Site(tmp_path), ["01/02/2024"] * 2 + ["01/13/2024", "never"] + ["never"] * 20
     site.write(pl.DataFrame({"user_id": "u", "timestamp": dates, "activity": "a"}), "log.parquet")
     shown = site.tasa("init", "log.parquet", "--time-column", "timestamp").out

@@ -2,24 +2,22 @@
 
 import os
 import re
-import shutil
 import subprocess
 import sys
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import httpx
+import psycopg
 import pytest
 import yaml
 
 from tasa.cli.launch.processes import Processes
-from tests.deployment.airflow_api import AirflowApi, eventually
+from tests.deployment.airflow_api import AirflowApi
 from tests.logs import QUICK, events_of
-from tests.servers import free_ports
+from tests.servers import POSTGRES, free_ports, postgres
 
 ROOT = Path(__file__).parents[2]
 TEXT = (ROOT / "docker-compose.yaml").read_text()
-POSTGRES = next(iter(sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb"))), None) or shutil.which("initdb")
 
 
 @pytest.fixture
@@ -62,47 +60,20 @@ def test_the_scheduler_runs_the_weekly_evaluation_and_daily_dags(tmp_path, secre
     }
     (tmp_path / "data/tasa.yaml").write_text(yaml.safe_dump(QUICK | settings))
     log.write_csv(tmp_path / "data/feed/history.csv")
-    path = f"{Path(sys.executable).parent}:{Path(POSTGRES).resolve().parent}:{os.environ['PATH']}"
+    path = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
 
     def command(name, words):
         service = compose["services"][name]
         variables = [f"{key}={value}" for key, value in service["environment"].items()]
         return ["env", "--chdir", service.get("working_dir", str(tmp_path)), *variables, *words]
 
-    with TemporaryDirectory() as data, Processes(tmp_path / "logs", os.environ | {"PATH": path}) as processes:
-        Path(data, "password").write_text(secrets["POSTGRES_PASSWORD"])
-        as_owner = ["env", "--chdir", data]
-        if os.geteuid() == 0:  # PostgreSQL will not run as root
-            shutil.chown(data, "nobody")
-            as_owner += ["setpriv", "--reuid", "nobody", "--regid", "nogroup", "--clear-groups"]
-        processes.run(
-            "initdb",
-            [
-                *as_owner,
-                "initdb",
-                "-D",
-                "db",
-                "-U",
-                "tasa",
-                "--pwfile",
-                "password",
-                "-A",
-                "scram-sha-256",
-                "-E",
-                "UTF8",
-                "--no-sync",
-            ],
-        )
-        processes.start(
-            "postgres", [*as_owner, "postgres", "-D", "db", "-h", "127.0.0.1", "-p", str(ports["5432"]), "-k", data]
-        )
-        psql = [
-            f"{Path(POSTGRES).resolve().parent}/psql",
-            f"postgresql://tasa:{secrets['POSTGRES_PASSWORD']}@127.0.0.1:{ports['5432']}/postgres",
-            "-c",
-        ]
-        eventually(lambda: subprocess.run([*psql, "CREATE DATABASE airflow"], capture_output=True).returncode == 0)
-        subprocess.run([*psql, compose["configs"]["databases"]["content"]], check=True)
+    with (
+        postgres(tmp_path, ports["5432"], secrets["POSTGRES_PASSWORD"]) as url,
+        Processes(tmp_path / "logs", os.environ | {"PATH": path}) as processes,
+    ):
+        with psycopg.connect(url, autocommit=True) as connection:
+            connection.execute("CREATE DATABASE airflow")
+            connection.execute(compose["configs"]["databases"]["content"])
 
         processes.run("airflow-init", command("airflow-init", compose["services"]["airflow-init"]["command"]))
         for group in (["mlflow", "airflow-api-server", "embeddings", "airflow-dag-processor"], ["airflow-scheduler"]):

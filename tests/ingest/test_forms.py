@@ -1,11 +1,16 @@
 """Files as people save them give the events of the clean file, or a message that names the cause."""
 
+import bz2
 import gzip
 import io
 import json
+import lzma
+import zipfile
 from datetime import datetime
 
 import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 import xlsxwriter
 
@@ -59,7 +64,26 @@ COMMAS = [
     [*row[:3], row[3].replace("1234", "1.234").replace(".25", ",25").replace("1.5", "1,5"), row[4].replace(".", ",")]
     for row in ROWS
 ]
+OBJECTS = [dict(zip(HEADER, row, strict=True)) for row in ROWS]
+
+
+def zipped(**members):
+    def write(buffer):
+        with zipfile.ZipFile(buffer, "w") as archive:
+            for name, content in members.items():
+                archive.writestr(name, content)
+
+    return saved(write)
+
+
 FORMS = {
+    "zstd": pa.compress(text().encode(), "zstd", asbytes=True),
+    "bzip2": bz2.compress(text().encode()),
+    "xz": lzma.compress(text().encode()),
+    "zip": zipped(README="Notes", a=gzip.compress(text(rows=ROWS[:1]).encode()), b=saved(frame()[1:].write_parquet)),
+    "double colons": "".join("::".join(row) + "\n" for row in [HEADER, *ROWS]),
+    "joined json": "".join(map(json.dumps, OBJECTS)),
+    "indented json": "".join(json.dumps(row, indent=1) for row in OBJECTS),
     "semicolons": text(";"),
     "tabs": text("\t"),
     "pipes": text("|"),
@@ -218,6 +242,13 @@ def test_the_files_own_values_settle_its_decimal_mark(stage, written, meant):
         (text().encode() + b"u,2024-03-13,a,,\n" * 9000 + b"u,2024-03-13,caf\xe9,,\n", ["`encoding`"]),
         (text() + "u,2024-03-13," + "a" * (40 << 20) + ",,\n", ["limit of 16 MB"]),
         (bytes(range(256)) * 9, []),
+        (pa.compress(text(rows=ROWS * 999).encode(), "zstd", asbytes=True)[:-9], ["truncated"]),
+        (bz2.compress(text().encode())[:-9], ["truncated"]),
+        (zipped(a=text())[:-9], ["truncated"]),
+        (zipped(a=text(), b=b"Obj\x01"), ["in b", "Avro"]),
+        ("".join(map(json.dumps, OBJECTS))[:-9], ["truncated"]),
+        (b"SQLite format 3\0" + bytes(99), ["SQLite database", "url: sqlite:///"]),
+        (text(rows=[["u", "2024-03-13 09:30:00 IST", "a", "", ""]]), ["'IST'", "`timezone`"]),
     ],
     ids=lambda value: "-".join(value) if isinstance(value, list) else "",
 )
@@ -237,3 +268,51 @@ def test_a_quoted_line_break_is_part_of_its_field(stage):
     assert events(stage('user_id,timestamp,activity\nu,2024-03-13,"two\nlines"\n'))["activity"].to_list() == [
         "two\nlines"
     ]
+
+
+NOON = 1_710_331_200  # 2024-03-13T12:00:00Z
+SESSIONS = [{"user_id": "u", "hits": [{"at": NOON, "page": "a"}]}]
+NESTED = {"time_column": "hits.at", "activity_column": "hits.page"}
+LISTS = [{"user_id": "u", "timestamp": [NOON], "activity": ["a"]}]
+
+
+def at(time):
+    return f'user_id,timestamp,activity\nu,"{time}",a\n'
+
+
+def int96(buffer):
+    row = {"user_id": ["u"], "timestamp": [datetime(2024, 3, 13, 12)], "activity": ["a"]}
+    pq.write_table(pa.table(row), buffer, use_deprecated_int96_timestamps=True, store_schema=False)
+
+
+@pytest.mark.parametrize(
+    ("content", "settings"),
+    [
+        ("user_id,day,clock,activity\nu,13.03.2024,1:00 PM,a\n", {"time_column": ["day", "clock"], "timezone": "CET"}),
+        ("  user_id   timestamp            activity\n  u  2024-03-13 12:00:00   a\n", {}),
+        ("user_id timestamp activity\nu 2024-03-13 12:00:00 a\n", {}),
+        ("u<>a<>2024-03-13 12:00\n", {"delimiter": "<>", "columns": ["user_id", "activity", "timestamp"]}),
+        (json.dumps(SESSIONS[0]), NESTED),
+        (saved(pl.DataFrame(SESSIONS).write_parquet), NESTED),
+        (json.dumps(LISTS), {}),
+        (saved(pl.DataFrame(LISTS).write_parquet), {}),
+        (saved(int96), {"timezone": "Asia/Tokyo"}),
+        (at("2024-03-13 21:00:00 Asia/Tokyo"), {}),
+        (at("Wed Mar 13 13:00:00 CET 2024"), {}),
+        (at("March 13, 2024 5:00 am PDT"), {}),
+        (at("2024-03-13 17:30:00 IST"), {"timezone": "Asia/Kolkata"}),
+        (at("1.7103312E9"), {}),
+        (at(NOON + 3600), {"time_format": "local_epoch", "timezone": "CET"}),
+        (at("19795.5"), {"time_format": "day_numbers"}),
+        (at("19795 12:00:00"), {"time_format": "day_numbers"}),
+    ],
+    ids=lambda value: str(value)[:30],
+)
+def test_other_shapes_and_spellings_of_one_event(stage, content, settings):
+    found = events(stage(content, **settings)).select("user_id", pl.col("timestamp").dt.epoch("s"), "activity")
+    assert found.rows() == [("u", NOON, "a")]
+
+
+def test_a_reading_that_may_not_be_meant_is_named(stage):
+    assert "local_epoch" in stage(at(NOON), timezone="CET").findings.warnings[0]
+    assert "'clock'" in stage("user_id,timestamp,clock,activity\nu,2024-03-13,09:30,a\n").findings.warnings[0]

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import csv
 import io
+import re
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
-from typing import Literal
+from typing import IO, Literal
 
 import numpy as np
 import polars as pl
@@ -23,12 +24,16 @@ from tasa.ingest.table import HEADER_SEARCH_ROWS, ROW, Table, find_header, uniqu
 
 MAX_ROW_BYTES = 16 << 20
 _DELIMITERS = ",;\t|"
+# Arrow splits at one character, so these are first replaced by _UNIT. The second keeps a date with its time of day.
+_ALIGNED = [r"[ \t]+", r"[ \t]+(?!\d\d?:\d\d)(?![ \t])", r"[ \t]{2,}"]
+_UNIT = "\x1f"
 _SAMPLE_CHARACTERS = 1 << 17  # the csv module's own limit on a field
 
 
 @dataclass(frozen=True)
 class _Layout:
     delimiter: str
+    pattern: str | None  # of what is replaced by the delimiter
     names: list[str]
     lines_above_data: int
     has_data: bool
@@ -38,20 +43,50 @@ class _Layout:
 def open_delimited(path: Path, expected: Collection[str], form: FileFormat, encoding: str) -> Table:
     with open_text(path, encoding) as file:
         sample = file.read(_SAMPLE_CHARACTERS)
-    layouts = [_layout(sample, delimiter, expected, form) for delimiter in form.delimiter or _DELIMITERS]
-    layout = max(layouts, key=lambda layout: layout.merit)
+
+    def best(delimiters: Iterable[str], patterns: Iterable[str] = ()) -> _Layout:
+        layouts = [_layout(sample, delimiter, None, expected, form) for delimiter in delimiters]
+        layouts += [_layout(_replaced(sample, pattern), _UNIT, pattern, expected, form) for pattern in patterns]
+        return max(layouts, key=lambda layout: layout.merit)
+
+    if (given := form.delimiter) is None:
+        layout = best(_DELIMITERS)
+        if sample.strip() and len(form.columns) != 1 and not all(layout.merit[1:2]) and layout.merit[0] < 2:
+            other = best(" ", ["::", *_ALIGNED])
+            layout = other if other.merit[1] and other.merit[:2] > layout.merit[:2] else layout
+    elif len(given) == 1 and given.isascii():
+        layout = best(given)
+    else:
+        layout = best("", _ALIGNED if given == "spaces" else [re.escape(given)])
     malformed: list[tuple[int, str]] = []
     batches = _batches(path, layout, form, encoding, malformed) if layout.has_data else iter(())
     return Table(path, layout.names, batches, malformed)
 
 
-def _layout(sample: str, delimiter: str, expected: Collection[str], form: FileFormat) -> _Layout:
+def _replaced(text: str, pattern: str) -> str:
+    return re.sub(pattern, _UNIT, re.sub(r"(?m)^[ \t]+|[ \t]+(?=\r?$)", "", text))
+
+
+class _Replacing(io.RawIOBase):
+    """The text as UTF-8, with a delimiter of one character."""
+
+    def __init__(self, text: IO[str], pattern: str) -> None:
+        self._text, self._pattern = text, pattern
+
+    def readable(self) -> bool:
+        return True
+
+    def read(self, size: int = -1) -> bytes:
+        return _replaced("".join(self._text.readlines(size // 8)), self._pattern).encode()
+
+
+def _layout(sample: str, delimiter: str, pattern: str | None, expected: Collection[str], form: FileFormat) -> _Layout:
     quoting: Literal[0, 3] = csv.QUOTE_MINIMAL if form.quoted else csv.QUOTE_NONE
     reader = csv.reader(io.StringIO(sample, newline=""), delimiter=delimiter, quoting=quoting)
     numbered = [(row, reader.line_num) for row in islice(reader, HEADER_SEARCH_ROWS)]
     rows = [row for row, _ in numbered]
     if not sample.strip():
-        return _Layout(delimiter, [], 0, False, ())
+        return _Layout(delimiter, pattern, [], 0, False, ())
     if form.columns:
         header, above, matches, data = form.columns, 0, 0, rows
     else:
@@ -63,7 +98,7 @@ def _layout(sample: str, delimiter: str, expected: Collection[str], form: FileFo
     if not any(cell.strip() for row in (header, *data) if len(row) >= usual for cell in row[min(usual, len(header)) :]):
         header = (header + [""] * usual)[:usual]
     merit = (matches, widths[len(header)] * (len(header) > 1 or bool(form.columns)), len(header))
-    return _Layout(delimiter, unique_names(header), above, bool(data), merit)
+    return _Layout(delimiter, pattern, unique_names(header), above, bool(data), merit)
 
 
 def _batches(
@@ -84,11 +119,11 @@ def _batches(
 
     with open_bytes(path) as file:
         reader = arrow_csv.open_csv(
-            file,
+            _Replacing(io.TextIOWrapper(file, encoding, newline=""), layout.pattern) if layout.pattern else file,
             arrow_csv.ReadOptions(
                 column_names=layout.names,
                 skip_rows=layout.lines_above_data,
-                encoding=encoding,
+                encoding="utf-8" if layout.pattern else encoding,
                 block_size=MAX_ROW_BYTES,
                 use_threads=False,  # with threads, a malformed row's number is not known
             ),
