@@ -20,6 +20,8 @@ _EVENTS = 1_000_000
 _USERS = 20_000
 _AVOIDABLE_ERROR = 0.05  # of the old columns' variance: what matching may lose against least squares
 _RIDGE_USERS = 20
+_MIN_USERS = 50
+_SAME_COLUMN = 0.9  # the correlation above which two columns measure one thing
 
 
 def align(db: Database, candidate: FittedModel, champion: FittedModel) -> FittedModel:
@@ -28,16 +30,29 @@ def align(db: Database, candidate: FittedModel, champion: FittedModel) -> Fitted
     sample = Sample.draw(db, Selection(until=until), _EVENTS)
     mine, theirs = (sample.read(db, fitted.vocabulary) for fitted in (candidate, champion))
     users = np.arange(min(len(mine), _USERS))
-    new, old = candidate.encode(mine.take(users)), champion.encode(theirs.take(users))
+
+    def blocks(time: int) -> list[Array]:
+        """Of the users for whom both models have one."""
+        times = np.full(len(users), time)
+        pair = [
+            fitted.encode(trails.before(users, times)) for fitted, trails in ((candidate, mine), (champion, theirs))
+        ]
+        return [one[~np.isnan(pair[0][:, 0] + pair[1][:, 0])].astype(np.float64) for one in pair]
 
     # A champion from before a stray date was set aside takes years of idleness for typical. Its curves are of no use.
     idle = champion.metadata.idle.append_to(np.zeros((len(mine), 0), np.float32), until - mine.last_time)
     is_skewed = champion.metadata.recipe.until > until and idle.size and (idle[:, 0] < 0).all()
     curves = candidate.metadata.idle if is_skewed else champion.metadata.idle
     metadata = replace(candidate.metadata, space=champion.metadata.space, idle=curves)
-    if not (both := ~np.isnan(new[:, 0] + old[:, 0])).any():
+    new, old = blocks(until)
+    if not len(new):
         return replace(candidate, metadata=metadata)
-    alignment, sources, signs = column_map(new[both].astype(np.float64), old[both].astype(np.float64))
+    alignment, sources, signs = column_map(new, old)
+    if (
+        champion.metadata.recipe.until < until
+        and len((before := blocks(champion.metadata.recipe.until))[0]) >= _MIN_USERS
+    ):
+        alignment = _without_staleness(alignment, new, *before)
     own = candidate.dimensions()
     names = [own[source] if sign > 0 else own[source].negated() for source, sign in zip(sources, signs, strict=True)]
     return replace(candidate, metadata=replace(metadata, dimensions=names + own[len(names) :]), alignment=alignment)
@@ -64,3 +79,18 @@ def column_map(new: Array, old: Array) -> tuple[Array, Array, Array]:
     mixed = matched + correction * (1 - np.sqrt(_AVOIDABLE_ERROR / max(avoidable, _AVOIDABLE_ERROR)))
     matrix = mixed * is_new[:, None] / new_scale[:, None] * np.where(is_old, old_scale, new_scale[sources])
     return np.vstack([matrix, old.mean(axis=0) - new.mean(axis=0) @ matrix]).astype(np.float32), sources, signs
+
+
+def _without_staleness(alignment: Array, new: Array, new_before: Array, old_before: Array) -> Array:
+    """The map, with each column's centre and scale as the champion had them on the events that it was trained on.
+
+    On later events, whose activities it does not know, its columns drift. Copied at each retrain, that would add up.
+    """
+    now, before = (blocks @ alignment[:-1] + alignment[-1] for blocks in (new, new_before))
+    covariance = ((before - before.mean(axis=0)) * old_before).mean(axis=0)
+    is_same = covariance > _SAME_COLUMN * before.std(axis=0) * old_before.std(axis=0)
+    mean, deviation = (np.where(is_same, moment(before, axis=0), moment(now, axis=0)) for moment in (np.mean, np.std))
+    varies = (np.ptp(old_before, axis=0) > 0) & (deviation > 1e-6)
+    scaled = alignment * np.where(varies, old_before.std(axis=0) / np.maximum(deviation, 1e-6), 1)
+    scaled[-1] += varies * (old_before.mean(axis=0) - mean * old_before.std(axis=0) / np.maximum(deviation, 1e-6))
+    return scaled.astype(np.float32)

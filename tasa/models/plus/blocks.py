@@ -23,6 +23,7 @@ _SHARE_POWER = 0.25
 _NOVELTY_POWER = 0.65
 _MIN_MERIT = 0.01
 _LOYALTY = 1.25
+_NEGLIGIBLE_WEIGHT = 1e-4  # of a column's heaviest
 _MERIT_NOISE = 2.0  # times the standard error of a correlation
 
 
@@ -107,6 +108,8 @@ class _Candidate:
         """The weights of all the part's features in this block's columns, now fitted to every user."""
         axes, variance = principal_axes(self.data, width, rng, self.axes, self.earlier)
         loadings = rotated(axes, variance, self.earlier, self.block.shrinkage)
+        # A column for a rare feature must be constant for those who lack it: a consumer would scale up any noise.
+        loadings = loadings * (np.abs(loadings) >= _NEGLIGIBLE_WEIGHT * np.abs(loadings).max(axis=0, initial=0))
         vectors = np.zeros((features, loadings.shape[1]), np.float32)
         vectors[self.block.rows] = loadings * np.reshape(self.block.weight, (-1, 1))
         return vectors
