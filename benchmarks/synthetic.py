@@ -42,12 +42,16 @@ def frame(made: Trails, first_user: int = 0) -> pl.DataFrame:
     )
 
 
-def write_log(folder: Path, users: int, mean: float = 23.5) -> int:
-    """Parquet files in `folder`. Returns the number of events."""
+def write_log(folder: Path, users: int, mean: float = 23.5, *, attributes: bool = False) -> int:
+    """Parquet files in `folder`, with a category, a number and a text if asked. Returns the number of events."""
     folder.mkdir(parents=True, exist_ok=True)
     events = 0
     for first in range(0, users, _USERS_PER_FILE):
         rows = frame(trails(min(_USERS_PER_FILE, users - first), first, mean), first)
+        if attributes:
+            item = pl.col("activity").str.strip_prefix("item-").cast(pl.Int64)
+            title = pl.format("brand{} kind{} size{}", item % 997, item % 89, item % 7)
+            rows = rows.with_columns(shelf=pl.format("s{}", item // 400), price=item % 50 + 0.99, title=title)
         rows.write_parquet(folder / f"{first}.parquet")
         events += len(rows)
     return events

@@ -2,7 +2,7 @@
 WITH keys AS NOT MATERIALIZED (
     SELECT moment AS key, export, false AS is_id FROM candidates WHERE $compare_moments
     UNION ALL
-    SELECT name, export, true FROM candidates WHERE name IS NOT NULL
+    SELECT name, export, true FROM candidates WHERE $any_ids AND name IS NOT NULL
 )
 SELECT key
 FROM (FROM keys WHERE export >= 0 UNION ALL FROM keys SEMI JOIN (FROM keys WHERE export >= 0) USING (key) WHERE export < 0)

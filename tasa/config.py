@@ -16,6 +16,7 @@ from pydantic import (
     AfterValidator,
     BaseModel,
     BeforeValidator,
+    ByteSize,
     ConfigDict,
     Field,
     NonNegativeFloat,
@@ -275,6 +276,12 @@ class Schedules(Section):
     weekly: Cron | None = "0 1 * * 0"
 
 
+class ResourceSettings(Section):
+    memory: Annotated[ByteSize, Field(ge=1 << 30)] | None = None
+    threads: PositiveInt | None = None
+    device: Annotated[str, Field(pattern=r"^(cpu|cuda(:\d+)?)$")] | None = None
+
+
 class Settings(Section):
     file: str | None = None  # where these settings were read from
     home: Location = ".tasa"
@@ -287,6 +294,7 @@ class Settings(Section):
     evaluation: EvaluationSettings = EvaluationSettings()
     comparison: ComparisonSettings = ComparisonSettings()
     schedules: Schedules = Schedules()
+    resources: ResourceSettings = ResourceSettings()
     service: ServiceSettings = ServiceSettings()
     mlflow: MlflowSettings = MlflowSettings()
     ray: RaySettings = RaySettings()

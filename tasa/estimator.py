@@ -43,7 +43,7 @@ from tasa.embedding.vectors import vectors_at
 from tasa.ingest.checks import check_deliveries
 from tasa.ingest.delivery import Delivery, Stager
 from tasa.ingest.frames import Frame, FrameInput, like, to_polars
-from tasa.ingest.merge import Merge
+from tasa.ingest.merge import Merge, new_events
 from tasa.ingest.parsing import as_argument
 from tasa.ingest.sources import SourceReader
 from tasa.ingest.table import plain
@@ -51,7 +51,8 @@ from tasa.ingest.times import parse_instant
 from tasa.store.db import Database
 from tasa.store.events import find_body
 from tasa.store.sources import SourceMemory
-from tasa.training.fitting import fit_model, training_data
+from tasa.trails.build import UserTrails
+from tasa.training.fitting import TrainingData, fit_model, training_data
 
 _PARAMETERS = "embedder.json"
 _SOURCE, _MODEL = set(Source.model_fields), set(ModelSettings.model_fields)
@@ -126,8 +127,9 @@ class Embedder(BaseEstimator):
     ) -> Frame:
         """`fit` and then `transform`, reading the events once."""
         with self._reading(events, memory := SourceMemory(0)) as (db, users):
-            self._fit(db, memory, as_of)
-            return like(events, self._vectors(db, users, self.fitted_.metadata.recipe.until, wide))
+            data = self._fit(db, memory, as_of)
+            built = None if self.fitted_.metadata.recipe.window_days else data.built
+            return like(events, self._vectors(db, users, self.fitted_.metadata.recipe.until, wide, built))
 
     def transform(self, events: Frame, as_of: str | date | None = None, wide: bool = False) -> Frame:
         """One row for each user, in order of appearance: `user_id` as text, `embedding` and `status`.
@@ -212,14 +214,15 @@ class Embedder(BaseEstimator):
             raise NotFitted("This Embedder is not fitted yet. Call `fit` or `fit_transform` first.")
         return self.fitted_
 
-    def _fit(self, db: Database, memory: SourceMemory, as_of: str | date | None) -> None:
+    def _fit(self, db: Database, memory: SourceMemory, as_of: str | date | None) -> TrainingData:
         until = _after_body(db) if as_of is None else self._instant(as_of)
         recipe = Recipe.of(self._settings(), {DEFAULT_SOURCE: self._source()}, until)
         try:
-            self.fitted_: FittedModel = fit_model(recipe, training_data(db, recipe, None))
+            self.fitted_: FittedModel = fit_model(recipe, data := training_data(db, recipe, None))
         except TasaError as error:
             raise TasaError(re.sub(_SETTINGS_IN_WORDS, r"`\1=`", str(error))) from None
         self.memory_: SourceMemory = memory
+        return data
 
     def _end_of(self, db: Database) -> int:
         """Stragglers can be told only in a whole log, which is a frame of about the fitted size."""
@@ -228,8 +231,10 @@ class Embedder(BaseEstimator):
         end = _after_body(db) if is_a_log else min(totals["newest"] + 1, clock.now())
         return max(end, fitted.metadata.recipe.until)
 
-    def _vectors(self, db: Database, users: pl.Series, times: Array | int, wide: bool) -> pl.DataFrame:
-        vectors = vectors_at(db, self.fitted_, users, np.broadcast_to(times, len(users)))
+    def _vectors(
+        self, db: Database, users: pl.Series, times: Array | int, wide: bool, built: list[UserTrails] | None = None
+    ) -> pl.DataFrame:
+        vectors = vectors_at(db, self.fitted_, users, np.broadcast_to(times, len(users)), built)
         return vectors.frame(users, None, wide=wide).drop("model_version", "last_event_at")
 
     @contextmanager
@@ -251,7 +256,8 @@ class Embedder(BaseEstimator):
             parts = delivery.staged
             if any(part["event_id"].null_count < len(part) for part in parts):
                 db.view_parts("events", [], schema)
-                parts = [Merge(db, reader.read, [], None).run(None, 0)[0].read_all()]
+                Merge(db, reader.read, [], None).run(None, 0)
+                parts = [new_events(db, 0).read_all()]
             db.view_parts("events", parts, schema)
             yield db, users
 

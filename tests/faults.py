@@ -10,7 +10,7 @@ from pathlib import Path
 from deltalake import DeltaTable
 
 from tasa.registry.tracking import Tracker
-from tasa.store.delta import Snapshot
+from tasa.store.delta import Writer
 
 # Each child starts from a process that has already paid for the slow imports.
 CONTEXT = multiprocessing.get_context("forkserver")
@@ -27,7 +27,7 @@ CONTEXT.set_forkserver_preload(
 COMMIT_POINTS = [
     (Path, "replace"),
     (Path, "rename"),
-    (Snapshot, "write"),
+    (Writer, "write"),
     (DeltaTable, "create_write_transaction"),
     (DeltaTable, "vacuum"),
     *((Tracker, name) for name in ("start", "register", "describe", "set_champion", "finish")),

@@ -9,6 +9,7 @@ import time
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import polars as pl
 
@@ -43,9 +44,9 @@ def in_process(embed: Callable[[pl.DataFrame, int], pl.DataFrame], events: Path,
     return seconds
 
 
-def embedder(events: pl.DataFrame, seed: int) -> pl.DataFrame:
+def embedder(events: pl.DataFrame, seed: int, **settings: Any) -> pl.DataFrame:
     """The vectors of `tasa run --attributes all`."""
-    return Embedder(seed=seed).fit_transform(events).select("user_id", "embedding")
+    return Embedder(seed=seed, **settings).fit_transform(events).select("user_id", "embedding")
 
 
 def _timed(*command: object) -> float:

@@ -45,6 +45,7 @@ def main(folder: Path, python: str) -> None:
     if not paper.exists():
         shutil.copytree(default, paper)
         tasa(paper, "train", "--model", "tasa", TASA_MODEL__MAX_STEPS="20")  # speed does not depend on the weights
+        tasa(paper, "promote", 2)
     measured, events = peer(folder, python)
     base = events / measured.seconds
     print(f"pytorch-lifestream: {base:,.0f} events/s ({measured})")

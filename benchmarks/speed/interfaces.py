@@ -10,6 +10,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import chdir
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -74,7 +75,10 @@ def timings(asked: Requests) -> Timings:
         "export activities out.parquet",
         "evaluate --labels labels.csv",
         "compare --model tasa-plus --labels labels.csv",
-        "train",
+        "predict task out.parquet",
+        "export dimensions out.parquet",
+        "train --new-space --no-promote",
+        "promote 2",
         "rollback",
         f"forget {user}",
     )
@@ -83,7 +87,10 @@ def timings(asked: Requests) -> Timings:
 def _commands(asked: Requests, *lines: str) -> Timings:
     for words in map(str.split, lines):
         name = " ".join(word for word in words if "." not in word and word not in (asked.ids[0], asked.activity))
-        yield f"`tasa {name}`", tasa(_HOME, *words).seconds
+        yield (
+            f"`tasa {name}`",
+            tasa(_HOME, *words, TASA_EVALUATION__TASKS__TASK__DAYS="1" * (words[0] == "predict")).seconds,
+        )
         Path("tasa.yaml").unlink(missing_ok=True)
 
 
@@ -94,6 +101,8 @@ def _client_calls(asked: Requests) -> Timings:
         "`get`": (client.get, asked.ids),
         "`join`": (client.join, pl.DataFrame(asked.rows)),
         "`embed`": (client.embed, asked.trail),
+        "`embed`, with history": (partial(client.embed, history=True), [{**asked.trail[0], "user_id": asked.ids[0]}]),
+        "`describe`": (lambda _: client.describe(), None),
         "`similar`": (client.similar, asked.ids[0]),
         "`similar_activities`": (client.similar_activities, asked.activity),
         "`trail`": (client.trail, asked.ids[0]),
@@ -111,7 +120,7 @@ def _routes(asked: Requests) -> Timings:
         "/v1/embed": {"events": asked.trail},
         "/v1/similar": {"users": asked.ids[:1]},
         "/v1/similar-activities": {"activity": asked.activity},
-        **dict.fromkeys(["/v1/model", "/health", "/metrics"]),
+        **dict.fromkeys(["/v1/dimensions", "/v1/model", "/health", "/metrics"]),
     }
     with stopwatch() as elapsed, serving(_HOME, "tasa", "serve", "--home", str(_HOME)) as request:
         yield "`tasa serve`, until loaded and indexed", elapsed()

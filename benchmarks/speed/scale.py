@@ -1,4 +1,4 @@
-"""Ingest, one training epoch and embedding, at 10 million and at 100 million events.
+"""Ingest, training and embedding, at 10 million and at 100 million events with three attributes.
 
 python -m benchmarks.speed.scale FOLDER
 """
@@ -12,15 +12,12 @@ from tempfile import TemporaryDirectory
 from benchmarks.speed.measure import tasa
 from benchmarks.synthetic import write_log
 
-# The default model keeps to a budget of steps. Here that is lifted, for one pass over every user in larger batches.
-_ONE_EPOCH = {"TASA_MODEL__EPOCHS": "1", "TASA_MODEL__MAX_STEPS": "1000000", "TASA_MODEL__BATCH_SIZE": "256"}
-
 
 def seconds_for(users: int, folder: Path) -> tuple[float, float]:
     with TemporaryDirectory(dir=folder) as scratch:
         log, home = Path(scratch, "log"), Path(scratch, "home")
-        events = write_log(log, users, mean=20.2)
-        ingest, train = tasa(home, "ingest", log), tasa(home, "train", **_ONE_EPOCH)
+        events = write_log(log, users, mean=20.2, attributes=True)
+        ingest, train = tasa(home, "ingest", log, "--attributes", "all"), tasa(home, "train")
         print(f"{events:,} events of {users:,} users: ingest {ingest}; train and embed {train}", flush=True)
         return ingest.seconds + train.seconds, ingest.cpu_seconds + train.cpu_seconds
 

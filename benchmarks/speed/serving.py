@@ -1,4 +1,4 @@
-"""Lookalikes, HTTP lookups and point-in-time joins at a million users.
+"""Lookalikes, fresh vectors, HTTP lookups and point-in-time joins at a million users.
 
 python -m benchmarks.speed.serving FOLDER
 """
@@ -10,7 +10,9 @@ import os
 import socket
 import sys
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import partial
 from http.client import HTTPConnection
 from pathlib import Path
 from statistics import median
@@ -73,11 +75,11 @@ def free_port() -> int:
 
 
 @contextmanager
-def serving(home: Path, *words: str) -> Iterator[Callable[..., Any]]:
+def serving(home: Path, *words: str, python: str = sys.executable) -> Iterator[Callable[..., Any]]:
     """Starts `python -m WORDS`, and yields a function that sends a request over one kept connection."""
     port = free_port()
     with Processes(home / "logs", os.environ) as processes:
-        processes.start("benchmark", [sys.executable, "-m", *words, "--port", str(port)])
+        processes.start("benchmark", [python, "-m", *words, "--port", str(port)])
         processes.wait_until(
             "The server", lambda: b'"in_memory":false' not in (fetch(port, "/health") or b'"in_memory":false')
         )
@@ -120,8 +122,26 @@ def joins(home: Path) -> tuple[float, str]:
     return joining, f"against {embedding:.2f} s to embed 100,000 users: {joining / embedding:.2f}×"
 
 
+def fresh_vectors(home: Path) -> tuple[float, str]:
+    """One new event beside a user's history, against a trail of 23 alone; and eight callers against one."""
+    client, users = Client(home), some_users(400)
+    trail = synthetic.frame(synthetic.trails(9)).head(23).drop("user_id").to_dicts()
+    requests = [[{**trail[-1], "user_id": user}] for user in users]
+    alone, _ = each_timed(client.embed, [trail] * len(users))
+    with_history, _ = each_timed(partial(client.embed, history=True), requests)
+    rates = []
+    for callers in (1, 8):
+        with ThreadPoolExecutor(callers) as pool, stopwatch() as elapsed:
+            rates.append(len(list(pool.map(partial(client.embed, history=True), requests))) / elapsed())
+    return with_history, (
+        f"{with_history * 1e3:.1f} ms against {alone * 1e3:.1f} ms alone: {with_history / alone:.1f}× the time; "
+        f"{rates[0]:.0f} a second for one caller, {rates[1]:.0f} for eight"
+    )
+
+
 if __name__ == "__main__":
     home = prepared_home(Path(sys.argv[1]), USERS)
     print("lookalikes:", (run := apart(lookalikes, home)).result, f"(loading and indexing: {run})")
+    print("with history:", apart(fresh_vectors, home).result)
     print("HTTP lookup:", lookups(home))
     print("join of 100,000 rows:", run := apart(joins, home), run.result)

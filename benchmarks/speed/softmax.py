@@ -10,7 +10,7 @@ from functools import partial
 from pathlib import Path
 from statistics import fmean
 
-from benchmarks.quality.methods import product
+from benchmarks.quality.methods import embedder, in_process
 from benchmarks.quality.results import Results
 
 _SEEDS = 4  # one seed alone moves the AUC by more than the difference that is looked for
@@ -20,6 +20,6 @@ if __name__ == "__main__":
     results = Results(scorer, None)
     for folder in folders:
         for loss in ("sampled", "exact"):
-            method = partial(product, "tasa", TASA_MODEL__LOSS=loss)
+            method = partial(in_process, partial(embedder, model="tasa", loss=loss))
             aucs = [results.get(loss, method, folder, seed).auc for seed in range(_SEEDS)]
             print(f"{folder.name}, {loss}: {fmean(aucs):.4f} ({min(aucs):.4f} to {max(aucs):.4f})", flush=True)

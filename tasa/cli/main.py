@@ -13,7 +13,7 @@ import typer
 
 from tasa.cli import export, reading, services, steps
 from tasa.cli.options import ConfigOption, HomeOption, with_shared_options
-from tasa.core.errors import TasaError
+from tasa.core.errors import explain_failure
 from tasa.core.progress import console, log
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
@@ -88,19 +88,7 @@ def main() -> None:
     try:
         app()
     except Exception as error:
-        if (message := _explain(error)) is None:
+        if (message := explain_failure(error)) is None:
             raise
         console.print(f"Error: {message}", style="red", soft_wrap=True)
         sys.exit(1)
-
-
-def _explain(error: Exception) -> str | None:
-    """None for what can only be a bug, whose traceback is worth having."""
-    if isinstance(error, TasaError):
-        return str(error)
-    # Each library wraps a full disk in an error of its own.
-    if any(words in str(error) for words in ("No space left", "disk is full", "quota exceeded", "File too large")):
-        return "The disk is full. What was published is intact: make room, and run the command again."
-    if isinstance(error, OSError):
-        return f"{error.filename}: {error.strerror}." if error.filename else str(error)
-    return None

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import os
 from collections.abc import Callable
 from functools import wraps
 from pathlib import Path
@@ -73,6 +74,11 @@ def with_shared_options(command: Callable[..., None]) -> Callable[..., None]:
             given = {name: value for name in _GROUPS[group] if (value := values.pop(name)) is not None}
             given = {**context.obj, **given} if _GROUPS[group] is _PLACES else given
             values[group] = load_settings(**given) if group == "settings" else given
+        if "settings" in values and (threads := values["settings"].resources.threads):
+            # These libraries read it as they are imported.
+            os.environ.update(
+                dict.fromkeys(("POLARS_MAX_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"), str(threads))
+            )
         command(**values)
 
     keyword = inspect.Parameter.KEYWORD_ONLY

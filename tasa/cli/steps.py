@@ -8,6 +8,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from tasa.cli.options import AsOf, Features, Files, Flags, Ids, Json, Labels, ModelName, Out, UsersFile
+from tasa.cli.warm_up import OverlappingPipeline
 from tasa.config import Settings, find_config, find_home
 from tasa.core.wording import counted, listed
 from tasa.pipeline.interface import Pipeline
@@ -15,9 +16,11 @@ from tasa.reporting import console
 
 
 @contextmanager
-def _reporting(settings: Settings, as_json: bool, step: str | None) -> Iterator[Pipeline]:
+def _reporting(
+    settings: Settings, as_json: bool, step: str | None, kind: type[Pipeline] = Pipeline
+) -> Iterator[Pipeline]:
     """Prints the summary of `step`, or with None of every step, even if the command then fails."""
-    pipeline = Pipeline(settings, verbose=not as_json)
+    pipeline = kind(settings, verbose=not as_json)
     try:
         yield pipeline
     finally:
@@ -65,7 +68,7 @@ def run(
     as_json: Json = False,
 ) -> None:
     """Ingest, train, embed, and evaluate if there are tasks. Then fail if a source is silent."""
-    with _reporting(settings, as_json, None) as pipeline:
+    with _reporting(settings, as_json, None, OverlappingPipeline) as pipeline:
         pipeline.run(files or None, as_of, model=model, labels=labels, features=features, **source_flags)
 
 

@@ -62,3 +62,15 @@ def raise_if_any(problems: Sequence[str]) -> None:
     """For a step that finishes what it can, and then fails for what it could not."""
     if problems:
         raise TasaError("\n".join(problems))
+
+
+def explain_failure(error: Exception) -> str | None:
+    """The message for the user, or None for what can only be a bug, whose traceback is worth having."""
+    if isinstance(error, TasaError):
+        return str(error)
+    # Each library wraps a full disk in an error of its own.
+    if any(words in str(error) for words in ("No space left", "disk is full", "quota exceeded", "File too large")):
+        return "The disk is full. What was published is intact: make room, and run the command again."
+    if isinstance(error, OSError):
+        return f"{error.filename}: {error.strerror}." if error.filename else str(error)
+    return None

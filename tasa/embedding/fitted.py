@@ -73,7 +73,7 @@ class FittedModel:
         metadata, vocabulary = ModelMetadata.load(folder), Vocabulary.load(folder)
         tensors = load_file(folder / _WEIGHTS)
         alignment = tensors.pop(_ALIGNMENT).numpy() if _ALIGNMENT in tensors else None
-        with torch.random.fork_rng():
+        with torch.random.fork_rng(devices=[]):  # by default it would initialise every GPU
             model = model_class(metadata.recipe.name)(vocabulary.sizes, metadata.recipe.options)
         model.load_state_dict(tensors)
         return FittedModel(metadata, vocabulary, model.to(best_device()).eval(), alignment)

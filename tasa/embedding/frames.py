@@ -2,18 +2,23 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable
-from typing import TYPE_CHECKING
+from itertools import chain
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import polars as pl
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from tasa.config import DEFAULT_SOURCE, FileFormat, Source
 from tasa.core import clock
 from tasa.core.errors import BadFile, TasaError
-from tasa.core.schema import CATEGORIES, STANDARD_ATTRIBUTES, attributes_in, kind_of, public_names
+from tasa.core.schema import CATEGORIES, STANDARD_ATTRIBUTES, TIME, attributes_in, kind_of, public_names, schema_with
 from tasa.core.trails import Array
-from tasa.embedding.vectors import Vectors, vectors_at
+from tasa.embedding.few_events import FEW, as_stored, as_trails
+from tasa.embedding.vectors import Vectors, vectors_at, vectors_of
 from tasa.ingest.frames import Frame, FrameInput, append_columns, to_polars
 from tasa.ingest.ids import as_text, user_ids
 from tasa.ingest.lists import read_times
@@ -22,6 +27,9 @@ from tasa.ingest.parsing import Parser, read_settled
 from tasa.ingest.personal_data import strip_column
 from tasa.ingest.table import ROW, Table
 from tasa.store.db import Database
+from tasa.store.delta import conform
+from tasa.store.events import Events
+from tasa.store.hashes import buckets_of
 from tasa.trails.vocabulary import Vocabulary
 
 if TYPE_CHECKING:
@@ -32,30 +40,113 @@ _CURES = {"date_order": "ISO dates", "decimal": "plain numbers"}
 
 
 def embed_events(
-    fitted: FittedModel, events: pl.DataFrame, as_of: int, *, cut: bool, stripped: dict[str, bool] | None = None
+    fitted: FittedModel,
+    events: Frame,
+    as_of: int,
+    *,
+    cut: bool,
+    stripped: Callable[[], dict[str, bool]] = dict,
+    history: Events | None = None,
 ) -> tuple[pl.Series, Vectors]:
     """One vector for each user, in order of appearance. With no `user_id` column, the events are one trail.
 
     With `cut`, events from `as_of` onwards are left out; without, a trail that runs past it is read at its own end.
     `stripped` says which sources are stripped of personal data, for those that the model has no record of.
     """
-    anonymous = FrameInput(events).open().find("user_id") is None
-    parsed = _parse(events.with_columns(user_id=pl.lit("-")) if anonymous else events, fitted)
-    parsed = _stripped(parsed, fitted.vocabulary, (stripped or {}) | fitted.metadata.recipe.stripped)
-    ends = parsed.group_by("user_id", maintain_order=True).agg(pl.col("timestamp").max() + 1)
-    times = np.full(len(ends), as_of) if cut else np.maximum(ends["timestamp"].to_numpy(), as_of)
-    with Database() as db:
-        db.view("events", hashed(parsed, DEFAULT_SOURCE, ""))
-        vectors = vectors_at(db, fitted, ends["user_id"], times)
-    return ends["user_id"].clear(len(ends)) if anonymous else ends["user_id"], vectors
+    rows, anonymous = _read(events, fitted, stripped)
+    users = rows["user_id"].unique()
+    owner, ends = pc.index_in(rows["user_id"], users).to_numpy(), rows["timestamp"].cast(pa.int64()).to_numpy() + 1
+    times = np.full(len(users), as_of)
+    if history is not None:
+        if anonymous:
+            raise BadFile(_ORIGIN, "to be added to a user's history, it needs the column `user_id`.")
+        rows = _with_history(rows, history.of_users(users.to_pylist(), rows.column_names), fitted)
+        times[:] = as_of if cut else max(as_of, history.end + 1, ends.max())  # the next run's cut-off
+    elif not cut:
+        np.maximum.at(times, owner, ends)
+    if cut or history is not None:
+        rows = rows.filter(pc.less(rows["timestamp"], pa.scalar(int(times[0]), TIME)))
+    ids = pl.Series("user_id", users)
+    if (built := as_trails(rows, users, fitted.vocabulary)) is not None:
+        vectors = vectors_of(fitted, [built] * bool(len(rows)), times)
+    else:
+        with Database() as db:
+            buckets = pa.array(buckets_of(rows["user_id"]))
+            db.view("events", rows.append_column("bucket", buckets))
+            vectors = vectors_at(db, fitted, ids, times)
+    return ids.clear(len(ids)) if anonymous else ids, vectors
 
 
-def _parse(events: pl.DataFrame, fitted: FittedModel) -> pl.DataFrame:
-    """The columns are those of `tasa export events`."""
+def _read(events: Frame, fitted: FittedModel, stripped: Callable[[], dict[str, bool]]) -> tuple[pa.Table, bool]:
+    """The events as they would be stored, in the columns that trails are made of; and whether they name no user."""
+    kept = [
+        "user_id",
+        "timestamp",
+        "activity",
+        "source",
+        "event_id",
+        "position",
+        "content_hash",
+        *fitted.vocabulary.attributes,
+    ]
+    if isinstance(events, list | pl.DataFrame) and 0 < len(events) <= FEW:
+        if isinstance(events, list):
+            columns = {key: [event.get(key) for event in events] for key in dict.fromkeys(chain.from_iterable(events))}
+        else:
+            columns = events.to_dict(as_series=False)
+        rows = as_stored({"user_id": ["-"] * len(events), **columns}, fitted.vocabulary)
+        if rows is not None:
+            names = public_names([*STANDARD_ATTRIBUTES, *kept])
+            _require_columns(rows, fitted, {column for column, name in names.items() if name in columns})
+            return rows.select(kept), "user_id" not in columns
+    frame = to_polars(events)
+    anonymous = FrameInput(frame).open().find("user_id") is None
+    parsed, found = _parse(frame.with_columns(user_id=pl.lit("-")) if anonymous else frame, fitted)
+    parsed = _stripped(parsed, fitted.vocabulary, stripped() | fitted.metadata.recipe.stripped)
+    rows = conform(hashed(parsed, DEFAULT_SOURCE, ""), schema_with(kept))
+    _require_columns(rows, fitted, found)
+    return rows.select(kept), anonymous
+
+
+def _require_columns(rows: pa.Table, fitted: FittedModel, found: set[str]) -> None:
+    needed = fitted.attributes + ["source"] * (len(set(fitted.vocabulary.timezones.values())) > 1)
+    if (
+        set(fitted.metadata.tie_breakers) - found
+        and pl.DataFrame(rows.select(["user_id", "timestamp"])).is_duplicated().any()
+    ):
+        needed += fitted.metadata.tie_breakers
+    if missing := [column for column in dict.fromkeys(needed) if column not in found]:
+        names = public_names([*STANDARD_ATTRIBUTES, *fitted.vocabulary.attributes, "position", "source"])
+        lacking = ", ".join(names[column] for column in missing)
+        raise BadFile(_ORIGIN, f"it lacks columns that the model reads: {lacking}. They may hold nulls.")
+
+
+def _with_history(passed: pa.Table, stored: pa.Table, fitted: FittedModel) -> pa.Table:
+    """As in an ingest, an event that is stored already counts once, and one with a stored event's id corrects it."""
+
+    def keys(rows: pa.Table, *columns: str) -> list[tuple[Any, ...]]:
+        values = (rows[name].cast(pa.int64()) if name == "timestamp" else rows[name] for name in ("user_id", *columns))
+        return list(zip(*(column.to_pylist() for column in values), strict=True))
+
+    if passed["event_id"].null_count < len(passed):
+        mine, theirs = keys(passed, "event_id"), keys(stored, "event_id")
+        uses, corrected = Counter(theirs), {key for key in mine if key[1] is not None}
+        stored = stored.filter(pa.array([key not in corrected or uses[key] > 1 for key in theirs], pa.bool_()))
+    content = ("timestamp", "activity", *fitted.attributes)
+    held = Counter(keys(stored.filter(pc.is_in(stored["timestamp"], passed["timestamp"].unique())), *content))
+    is_new = []
+    for key in keys(passed, *content):
+        held[key] -= 1
+        is_new.append(held[key] < 0)
+    return pa.concat_tables([stored, passed.filter(is_new)])
+
+
+def _parse(events: pl.DataFrame, fitted: FittedModel) -> tuple[pl.DataFrame, set[str]]:
+    """The columns are those of `tasa export events`. It also returns those that were there."""
     if events.is_empty():
         raise BadFile(_ORIGIN, "it holds no events.")
     given, vocabulary = FrameInput(events, _ORIGIN).open(), fitted.vocabulary
-    names = public_names([*STANDARD_ATTRIBUTES, *vocabulary.attributes, "position", "source"])
+    names = public_names([*STANDARD_ATTRIBUTES, *vocabulary.attributes, "position", "source", "event_id"])
     found = {column: given.find(column) or given.find(name) for column, name in names.items()}
     required = (given.require(name, "that name") for name in ("user_id", "timestamp", "activity"))
     columns = [pl.lit(events[name] if name else None).alias(column) for column, name in found.items()]
@@ -80,11 +171,7 @@ def _parse(events: pl.DataFrame, fitted: FittedModel) -> pl.DataFrame:
     parsed = read_settled(read, source, _ORIGIN, _CURES.__getitem__)
     for row, reason in parsed.drop_nulls("reason").select(ROW, "reason").head(1).iter_rows():
         raise BadFile(_ORIGIN, f"event {row}: {reason}.")
-    has_ties = parsed["user_id", "timestamp"].is_duplicated().any()
-    needed = fitted.attributes + fitted.metadata.tie_breakers * has_ties + ["source"] * (len(zones) > 1)
-    if missing := [names[column] for column in dict.fromkeys(needed) if not found[column]]:
-        raise BadFile(_ORIGIN, f"it lacks columns that the model reads: {', '.join(missing)}. They may hold nulls.")
-    return parsed
+    return parsed, {column for column, name in found.items() if name}
 
 
 def _stripped(events: pl.DataFrame, vocabulary: Vocabulary, by_source: dict[str, bool]) -> pl.DataFrame:

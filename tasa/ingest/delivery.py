@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Collection
+from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Protocol
@@ -14,6 +15,7 @@ import pyarrow as pa
 from tasa.config import DateOrder, FileFormat, Source
 from tasa.core.clock import DAY, EARLIEST
 from tasa.core.errors import AmbiguousDates, BadFile
+from tasa.core.resources import prepared_ahead, resources
 from tasa.core.schema import Kind
 from tasa.ingest.mapping import NO_USER, Findings, Mapping, expected_columns, hashed, optional_reading, reading
 from tasa.ingest.parsing import Parser, SettingName, read_settled
@@ -22,6 +24,7 @@ from tasa.store.db import Part, spooled
 from tasa.store.forgotten import Forgotten
 from tasa.store.hashes import layout_hash
 
+_MAX_THREADS = 4
 MAX_LISTED_ROWS = 10_000  # for each delivery and reason
 TAIL = {"bucket": pl.Int32, "timestamp": pl.Int64, "content_hash": pl.Int32, "extra_hash": pl.Int32, "batch": pl.Int64}
 """What finds the row from a file's last line again, without naming its user."""
@@ -92,6 +95,7 @@ class Stager:
     forgotten: Forgotten = field(default_factory=Forgotten)
     earliest: int = EARLIEST  # older events are past the retention period
     preview: bool = False  # stop after the first batch that leaves no doubt about dates or decimal marks
+    by_bucket: bool = False  # sort each part, so that the workers of a cluster can skip to their own rows
 
     def stage(self, blank: Delivery, source: Source, number: int, kinds: dict[str, Kind]) -> Delivery:
         """`blank` says what to read. The kinds of new attributes are added to `kinds`."""
@@ -116,24 +120,26 @@ class Stager:
             ]
             for name, role in zip(expected_columns(source), roles, strict=True):
                 table.require(name, delivery.setting(role))
-        last_row, first, at_midnight = 0, None, True
-        for batch in table.batches:
-            parsed = mapping.events(batch)
-            events = self._admitted(delivery, parsed, table.retyped.get(table.find(source.user_column) or ""))
-            if first is None:
-                first, at_midnight = batch.head(100), (events["timestamp"].head(1000) % DAY).n_unique() <= 2
-            if (times_read := parsed.filter(pl.col("reason").is_null())["timestamp"].to_numpy()).size:
-                delivery.spans.append((batch[ROW][0], int(times_read.min()), int(times_read.max())))
-            last_row = max(0, last_row, *batch[ROW].tail(1))
-            if len(events):
-                rows = hashed(events, delivery.source, self.forgotten.key)
-                rows = rows.append_column("row", pa.array(events[ROW].to_numpy(), pa.int64()))
-                rows = rows.append_column("delivery", pa.repeat(pa.scalar(number, pa.int32()), len(rows)))
-                delivery.staged.append(spooled(rows, self.folder))
-                delivery.stored_columns.update(rows.column_names)
-                delivery.tail = pl.DataFrame(rows[-1:].select(["row", *TAIL])).cast(pl.Int64).row(0, named=True)
-            if self.preview and not mapping.parser.in_doubt:
-                break
+        last_row, first, at_midnight, parts = 0, None, True, []
+        # One thread reads ahead, and others hash and write what has been parsed.
+        with ThreadPoolExecutor(threads := min(resources().threads, _MAX_THREADS)) as pool:
+            for batch in prepared_ahead(table.batches):
+                parsed = mapping.events(batch)
+                events = self._admitted(delivery, parsed, table.retyped.get(table.find(source.user_column) or ""))
+                if first is None:
+                    first, at_midnight = batch.head(100), (events["timestamp"].head(1000) % DAY).n_unique() <= 2
+                if (read := parsed["timestamp"].filter(parsed["reason"].is_null()).to_numpy()).size:
+                    delivery.spans.append((batch[ROW][0], int(read.min()), int(read.max())))
+                last_row = max(0, last_row, *batch[ROW].tail(1))
+                if len(events):
+                    wait(parts[:-threads])
+                    parts.append(pool.submit(self._part, events, delivery.source, number))
+                if self.preview and not mapping.parser.in_doubt:
+                    break
+        for part, columns, tail in (future.result() for future in parts):
+            delivery.tail = tail
+            delivery.staged.append(part)
+            delivery.stored_columns.update(columns)
         delivery.reject(pl.DataFrame(table.malformed, {ROW: pl.Int64, "reason": pl.String}, orient="row"))
         delivery.rows = delivery.events + delivery.forgotten + delivery.expired + delivery.rejected.total()
         delivery.findings, delivery.columns = mapping.findings, [name for name in table.columns if not is_index(name)]
@@ -149,13 +155,23 @@ class Stager:
             delivery.tail = None
         return delivery
 
+    def _part(self, events: pl.DataFrame, source: str, number: int) -> tuple[Part, list[str], dict[str, int]]:
+        """The staged rows, their columns, and the last of them."""
+        rows = hashed(events, source, self.forgotten.key)
+        rows = rows.append_column("row", pa.array(events[ROW].to_numpy(), pa.int64()))
+        rows = rows.append_column("delivery", pa.repeat(pa.scalar(number, pa.int32()), len(rows)))
+        tail = pl.DataFrame(rows[-1:].select(["row", *TAIL])).cast(pl.Int64).row(0, named=True)
+        return spooled(rows.sort_by("bucket") if self.by_bucket else rows, self.folder), rows.column_names, tail
+
     def _admitted(self, delivery: Delivery, rows: pl.DataFrame, respell: Callable[[str], str] | None) -> pl.DataFrame:
         """The rows that may be stored. The others are counted. `respell` gives an id as it may have been erased."""
-        delivery.reject(rows.filter(pl.col("reason").is_not_null()))
-        good = rows.filter(pl.col("reason").is_null())
+        good = rows
+        if rows["reason"].count():
+            delivery.reject(rows.filter(pl.col("reason").is_not_null()))
+            good = rows.filter(pl.col("reason").is_null())
         erased = self.forgotten.among(good["user_id"].unique(), respell) if self.forgotten.hashes else []
         allowed = good.filter(~pl.col("user_id").is_in(erased)) if erased else good
-        events = allowed.filter(pl.col("timestamp") >= self.earliest)
+        events = allowed if self.earliest == EARLIEST else allowed.filter(pl.col("timestamp") >= self.earliest)
         delivery.events += len(events)
         delivery.forgotten += len(good) - len(allowed)
         delivery.expired += len(allowed) - len(events)

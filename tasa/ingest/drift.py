@@ -124,7 +124,9 @@ def _anonymous(delivery: Delivery, recent: Sequence[Sequence[int]]) -> Differenc
         return None
     usual, share = median(named / rows for rows, named in recent), 1 - delivery.rejected[NO_USER] / delivery.rows
     cause = f"{1 - share:.0%} of its rows have no user, against {1 - usual:.0%} usually"
-    return Difference(max(1, usual / share), cause)
+    # A flood of anonymous rows beside the usual number of others takes nothing from the vectors.
+    fewer = median(named for _, named in recent) / (share * delivery.rows)
+    return Difference(max(1, min(usual / share, fewer)), cause)
 
 
 def _volume(reader: SourceReader, events: int, busiest_day: float, usual_day: float) -> list[str]:

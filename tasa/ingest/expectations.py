@@ -12,7 +12,7 @@ import polars as pl
 
 from tasa.config import Expectation, Source
 from tasa.core.errors import TasaError
-from tasa.core.schema import CATEGORIES, public_names
+from tasa.core.schema import CATEGORIES, public_names, schema_with
 from tasa.ingest.delivery import Delivery
 from tasa.ingest.table import plain
 
@@ -47,7 +47,8 @@ def unmet_expectations(delivery: Delivery, source: Source) -> list[str]:
             continue
         parts = [pl.scan_parquet(part, glob=False) for part in delivery.staged]
         chosen = {name: columns[plain(name)] for name in names}
-        events = pl.concat(parts, how="diagonal").select(**chosen).collect()
+        blank = pl.DataFrame(schema_with(delivery.stored_columns).empty_table()).lazy()
+        events = pl.concat([blank, *parts], how="diagonal_relaxed").select(**chosen).collect()
         (result,) = _validate(events, [_expectation(wanted, delivery.source, events.dtypes[0] == pl.String)], "BASIC")
         if not result.success:
             count = result.result.get("unexpected_count")

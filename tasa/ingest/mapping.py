@@ -6,6 +6,7 @@ import hashlib
 from collections import Counter
 from dataclasses import dataclass, field
 
+import numpy as np
 import polars as pl
 import pyarrow as pa
 
@@ -251,10 +252,13 @@ def _canonical(column: pl.Series) -> pl.Series:
 
 def hashed(events: pl.DataFrame, source: str, key: str) -> pa.Table:
     """Parsed events in the table's own columns. `extra` may hold personal data, so only its keyed hash is kept."""
-    columns = events.with_columns(
-        source="source" if "source" in events.columns else pl.lit(source),
-        bucket=buckets_of(events["user_id"]),
-        content_hash=content_hashes(events),
-        extra_hash=hash_texts(key + events["extra"]) >> 33,
-    )
-    return conform(columns.drop(ROW).to_arrow(), schema_with(events.columns))
+    schema = schema_with(events.columns)
+    rows = conform(events.select(c for c in events if c.name in schema.names and c.count()).to_arrow(), schema)
+    extra = hash_texts(key + events["extra"]) if events["extra"].count() else np.zeros(len(rows), np.uint64)
+    columns = {
+        "source": rows["source"] if "source" in events.columns else pa.repeat(source, len(rows)),
+        "bucket": buckets_of(rows["user_id"]),
+        "content_hash": content_hashes(rows),
+        "extra_hash": (extra >> 33).astype(np.int32),
+    }
+    return pa.table({name: columns.get(name, rows[name]) for name in schema.names}, schema)

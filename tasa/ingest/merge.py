@@ -9,22 +9,27 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import polars as pl
 import pyarrow as pa
 from polars import col
 
-from tasa.core.schema import ACTIVITY_NAME, attributes_in, schema_with
+from tasa.core.resources import prepared_ahead
+from tasa.core.schema import ACTIVITY_NAME, BUCKETS, attributes_in, schema_with
 from tasa.core.trails import split_by_size
 from tasa.ingest.delivery import TAIL, Delivery
 from tasa.ingest.personal_data import strip_column
-from tasa.store.db import Database, spooled
-from tasa.store.delta import conform
+from tasa.store.db import Database, ShardMap, map_here, spooled
+from tasa.store.delta import Writer, conform
+from tasa.store.events import Events
 from tasa.store.hashes import content_hashes, layout_hash
 
 _ROWS_AT_ONCE = 2_000_000
+_TASK_EVENTS, _MAX_TASKS = 4_000_000, 1024
 _PLACE = {"file_index": pl.UInt64, "file_row_number": pl.Int64}
 _STORED = col("export") < 0
 
@@ -75,16 +80,14 @@ class Merge:
         span = db.row("staged_span")
         compare_moments = span.pop("several_exports") or db.row("any_events")["found"]
         db.view_query("candidates", **span, replacing=replacing, torn=[-1, *(row["batch"] for row in torn)])
-        db.keep("contested", compare_moments=compare_moments)
+        db.keep("contested", compare_moments=compare_moments, any_ids=span["any_ids"])
         db.keep("in_doubt")
         db.keep("shared_ids")
         for row in db.table("id_conflicts").to_pylist():
             accepted[row["delivery"]].id_conflicts = row["conflicts"]
 
-    def run(
-        self, folder: Path | None, batch: int, mirrors: Sequence[Mirror] = ()
-    ) -> tuple[pa.RecordBatchReader, Outcome]:
-        """The rows to write, in order, and what they do to the stored ones."""
+    def run(self, folder: Path | None, batch: int, mirrors: Sequence[Mirror] = ()) -> Outcome:
+        """What the deliveries do to the stored rows. Afterwards, `new_events` gives the rows to write."""
         outcome, parts = Outcome(), []
         unmatched = pl.concat(
             [outcome.outdated, *(pl.DataFrame(self._db.table("mirrored", **vars(m))) for m in mirrors)]
@@ -96,7 +99,20 @@ class Merge:
         outcome.outdated, outcome.deleted = pl.concat([outcome.outdated, unmatched]), len(unmatched)
         outcome.moved |= outcome.deleted > 0
         self._db.view_parts("merged", parts, self.schema)
-        return self._db.stream("new_events", batch=batch), outcome
+        return outcome
+
+    def write(self, events: Events, folder: Path, batch: int, map_shards: ShardMap = map_here) -> list[Path]:
+        """Put the new events into files of the table, to be committed. A cluster shares out ranges of users."""
+        ranges = [range(BUCKETS)]
+        if map_shards is not map_here:
+            for name in ("contested", "deliveries"):
+                self._db.move_to_file(name, folder)
+            count = int(
+                np.clip(sum(delivery.events for delivery in self.accepted.values()) // _TASK_EVENTS, 1, _MAX_TASKS)
+            )
+            ranges = [range(*ends) for ends in pairwise(np.linspace(0, BUCKETS, count + 1, dtype=int).tolist())]
+        written = map_shards(_write_shard, self._db, ranges, events.writer(self.schema), batch)
+        return [path for paths in written for path in paths]
 
     def _rows_in_doubt(self, batch: int) -> Iterator[pl.DataFrame]:
         """Whole users at a time."""
@@ -112,6 +128,14 @@ class Merge:
             limits = {"first_bucket": buckets[part.start], "end_bucket": buckets[part.stop - 1] + 1}
             rows = pl.DataFrame(self._db.table("rows_to_merge", **limits)).join(deliveries, "delivery", "left")
             yield rows.with_columns(layout=pl.coalesce("offered_layout", "layout"))
+
+
+def new_events(db: Database, batch: int, shard: range = range(BUCKETS)) -> pa.RecordBatchReader:
+    return db.stream("new_events", batch=batch, first_bucket=shard.start, end_bucket=shard.stop)
+
+
+def _write_shard(db: Database, shard: range, writer: Writer, batch: int) -> list[Path]:
+    return writer.write(prepared_ahead(iter(new_events(db, batch, shard))))
 
 
 def _group(rows: pl.DataFrame) -> pl.DataFrame:

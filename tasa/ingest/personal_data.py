@@ -105,6 +105,9 @@ class _Rule(NamedTuple):
 def strip_column(column: pl.Series, *, strict: bool = False) -> pl.Series:
     """Each result is final, and has the same strict form as its text. Only a bare card number needs the column."""
     written = column.unique().drop_nulls()
+    written = written.filter(written.str.contains(SUSPECT))
+    if written.is_empty():
+        return column
     stripped = _strip(written, strict)
     if not strict and len(cards := _bare_cards(written)):
         stripped = stripped.replace(cards, "<card>")
@@ -229,3 +232,5 @@ _RULES = (
     _Rule(r"\+\d|\d[ ./)-]+\d\d", _PHONE, lambda found, strict: "<phone>"),
     _Rule(r"[ .:=#](?:\d[ .-]?){7}", _CALLED, _called),
 )
+SUSPECT = "|".join(rule.quick_test for rule in _RULES)
+"""A text that does not match this loses nothing."""

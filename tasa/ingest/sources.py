@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 from tasa.config import DateOrder, Source, changed
 from tasa.core.errors import BadFile
 from tasa.core.progress import track
+from tasa.core.schema import Kind
 from tasa.ingest.delivery import Delivery, Input, Stager
 from tasa.ingest.mapping import NO_USER, optional_reading, reading
 from tasa.ingest.merge import Mirror
 from tasa.ingest.parsing import SettingName
 from tasa.ingest.table import no_such_column, plain
+from tasa.store.db import ShardMap, map_here
 from tasa.store.events import EventsState
 from tasa.store.sources import SourceMemory
 
@@ -31,6 +34,7 @@ class SourceReader:
     inputs: Sequence[Input] = ()
     read: dict[int, Delivery] = field(default_factory=dict)  # by the number that their staged rows carry
     known: list[Delivery] = field(default_factory=list)  # ingested before, and not read again
+    map: ShardMap = map_here  # where the inputs after the first are read
 
     def __post_init__(self) -> None:
         if self.memory.date_order and self.source.date_order not in (None, self.memory.date_order):
@@ -38,8 +42,17 @@ class SourceReader:
 
     def stage(self, stager: Stager, first_number: int = 0) -> None:
         order = self.source.date_order or self.memory.date_order
-        for number, origin in enumerate(track(self.inputs, f"Reading {self.name}", len(self.inputs)), first_number):
+        numbered = list(enumerate(self.inputs, first_number))
+        for number, origin in numbered[:1]:  # the first settles the kinds of the attributes
             self._stage(stager, number, origin, order)
+        blank, source = partial(Delivery, self.name, setting=self.setting), changed(self.source, date_order=order)
+        staged = self.map(_stage_input, None, numbered[1:], stager, blank, source, self.memory.kinds)
+        for (number, origin), (delivery, kinds) in track(
+            zip(numbered[1:], staged, strict=True), f"Reading {self.name}", len(numbered) - 1
+        ):
+            self.read[number] = replace(delivery, origin=origin, export=number)
+            if any(self.memory.kinds.setdefault(name, kind) != kind for name, kind in kinds.items()):
+                self._stage(stager, number, origin, order)
         shown = {delivery.date_order for delivery in self.accepted} - {None}
         for number, delivery in self.read.items():
             if delivery.is_ambiguous and len(shown) == 1:
@@ -122,3 +135,15 @@ class SourceReader:
                 role = "activity_name_column" if name == self.source.activity_name_column else "attributes"
                 for delivery in self.accepted:
                     delivery.refusal = no_such_column(name, delivery.columns, self.setting(role))
+
+
+def _stage_input(
+    db: None,
+    numbered: tuple[int, Input],
+    stager: Stager,
+    blank: Callable[[Input], Delivery],
+    source: Source,
+    kinds: dict[str, Kind],
+) -> tuple[Delivery, dict[str, Kind]]:
+    kinds = dict(kinds)
+    return stager.stage(blank(numbered[1]), source, numbered[0], kinds), kinds

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -57,6 +58,11 @@ class Model(nn.Module, ABC):
     @property
     def device(self) -> torch.device:
         return next(chain(self.parameters(), self.buffers())).device
+
+    @property
+    def longest_trail(self) -> int:
+        """The most events of a trail, the newest, that `encode` reads."""
+        return sys.maxsize
 
     def prepare(self, corpus: Corpus, earlier: Earlier | None) -> None:
         """Learn what needs no gradient, and take over what can be kept from an earlier model."""

@@ -2,20 +2,23 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import torch
 
+from tasa.core.errors import TasaError
+from tasa.core.resources import resources
 from tasa.core.trails import Array, Trails
 from tasa.models.batches import step_buckets
 
 _GROUP_EVENTS = 100_000
 _MAX_THREADS = 8  # more would only queue for the interpreter
-T = TypeVar("T")
+_CUDNN_FLAGS = threading.Lock()
 
 
 def steps_at_once(device: torch.device) -> int:
@@ -35,7 +38,7 @@ def each_trail(work: Callable[[Trails], Array], trails: Trails, width: int, devi
         results[rows] = work(trails.take(rows))
 
     groups, cores = list(step_buckets(trails.lengths, _GROUP_EVENTS)), torch.get_num_threads()
-    threads = min(cores, len(groups), _MAX_THREADS) if device.type == "cpu" else 1
+    threads = min(cores, resources().threads, len(groups), _MAX_THREADS) if device.type == "cpu" else 1
     if threads < 2:
         list(map(fill, groups))
         return results
@@ -61,7 +64,10 @@ def _use_cores(count: int) -> None:
 
 
 def best_device() -> torch.device:
-    return torch.device("cuda", torch.cuda.current_device()) if torch.cuda.is_available() else torch.device("cpu")
+    chosen = resources().device or ("cuda" if torch.cuda.is_available() else "cpu")
+    if chosen != "cpu" and (torch.device(chosen).index or 0) >= torch.cuda.device_count():
+        raise TasaError(f"`resources.device` is {chosen}, but PyTorch finds no such GPU.")
+    return torch.device("cuda", torch.cuda.current_device()) if chosen == "cuda" else torch.device(chosen)
 
 
 def mixed_precision(device: torch.device) -> AbstractContextManager[Any]:
@@ -70,15 +76,22 @@ def mixed_precision(device: torch.device) -> AbstractContextManager[Any]:
     return torch.autocast("cuda", torch.bfloat16) if is_supported else nullcontext()
 
 
-def full_precision(device: torch.device) -> AbstractContextManager[Any]:
-    """cuDNN rounds an LSTM's products to TF32 by default, which would make a vector depend on the device."""
-    return torch.backends.cudnn.flags(enabled=True, allow_tf32=False) if device.type == "cuda" else nullcontext()
+def recurrent(lstm: torch.nn.LSTM, inputs: torch.Tensor, state: Any = None) -> Any:
+    """Runs an LSTM in float32. Autocast would give cuDNN float16 whatever was asked for, and no loss is scaled here."""
+    if not torch.is_autocast_enabled(inputs.device.type):
+        return lstm(inputs, state)
+    with torch.autocast(inputs.device.type, enabled=False):
+        return lstm(inputs.float(), state and tuple(part.float() for part in state))
 
 
-def prepared_ahead(items: Iterator[T]) -> Iterator[T]:
-    """Makes each item on another thread while the one before it is in use. No item may be None."""
-    with ThreadPoolExecutor(1) as thread:
-        coming = thread.submit(next, items, None)
-        while (item := coming.result()) is not None:
-            coming = thread.submit(next, items, None)
-            yield item
+@contextmanager
+def full_precision(device: torch.device) -> Iterator[None]:
+    """cuDNN rounds an LSTM's products to TF32 by default, which would make a vector depend on the device.
+
+    Its flags belong to the whole process, so threads take turns.
+    """
+    if device.type != "cuda":
+        yield
+        return
+    with _CUDNN_FLAGS, torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+        yield

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from tasa.core.clock import SECOND
 from tasa.core.trails import Array, Trails
 from tasa.models.batches import padded_index
+from tasa.models.devices import recurrent
 
 State = tuple[Tensor, Tensor]
 
@@ -91,4 +92,4 @@ class Lstm(nn.Module):
     def forward(self, inputs: Tensor, steps: Steps, state: State | None = None) -> tuple[Tensor, State]:
         real = steps.real.T[..., None].to(inputs.dtype)
         by_step = torch.cat([inputs.transpose(0, 1), real], dim=2).mul_(real)  # laid out as the kernel reads it
-        return self.fused(by_step.transpose(0, 1), state)
+        return recurrent(self.fused, by_step.transpose(0, 1), state)

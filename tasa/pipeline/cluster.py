@@ -2,27 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING
 
 from tasa.config import Settings
 from tasa.core.errors import TasaError
-from tasa.store.db import Database
-from tasa.trails.corpus import map_here
+from tasa.store.db import ShardMap, map_here
 
 if TYPE_CHECKING:
     from tasa.models.base import Model
     from tasa.training.loop import History, Job
 
-T = TypeVar("T")
-
 
 class Cluster:
-    def map(self, work: Callable[..., T], db: Database, shards: Sequence[range], *arguments: Any) -> Iterator[T]:
-        """`work(db, shard, *arguments)` for each shard, in order. `work` must be idempotent: Ray retries it."""
-        return map_here(work, db, shards, *arguments)
+    map: ShardMap = staticmethod(map_here)
 
     def fit(self, job: Job, on_step: Callable[[History], None]) -> tuple[Model, History]:
         return job.run(on_step)

@@ -28,11 +28,12 @@ from tasa.ingest.mapping import in_settings
 from tasa.ingest.merge import Merge, Outcome
 from tasa.ingest.parsing import as_argument
 from tasa.ingest.sources import SourceReader
+from tasa.pipeline.cluster import open_cluster
 from tasa.pipeline.cut_off import earliest_kept
 from tasa.reporting.data_docs import write_data_docs
 from tasa.reporting.summaries import IngestSummary
 from tasa.serving.output import write_frames
-from tasa.store.db import Database
+from tasa.store.db import Database, ShardMap
 from tasa.store.delta import retry_on_conflict
 from tasa.store.events import Events
 from tasa.store.forgotten import Forgotten
@@ -58,14 +59,22 @@ def ingest(
     `name` is their source, and `flags` are settings for it, which are remembered. With `replace`, they take the place
     of all that it held. Refused files are reported, not raised.
     """
-    with home.lock(), home.scratch() as scratch, Database(scratch) as db:
+    with (
+        home.lock(),
+        home.scratch() as scratch,
+        Database(scratch) as db,
+        open_cluster(home.settings, scratch) as cluster,
+    ):
         home.place_tables()
         before = Events(home)
         readers = _readers(home, before, given, name, flags or {}, replace)
         replacing = readers[0].name if replace else None
-        stager = Stager(scratch, Forgotten.load(home), earliest_kept(home, before))
+        stager = Stager(
+            scratch, Forgotten.load(home), earliest_kept(home, before), by_bucket=bool(home.settings.ray.address)
+        )
         read: dict[int, Delivery] = {}
         for reader in readers:
+            reader.map = cluster.map
             reader.stage(stager, max(read, default=-1) + 1)
             read |= reader.read
 
@@ -77,7 +86,7 @@ def ingest(
             write_data_docs(list(read.values()), checks(home.settings.events), warnings, home.data_docs)
             if replacing:
                 _require_whole(replacing, list(read.values()))
-            outcome = _commit(home, scratch, merge, before, readers, replacing)
+            outcome = _commit(home, scratch, merge, before, readers, replacing, cluster.map)
         else:
             _refuse_if_all_left_out(readers)
 
@@ -174,7 +183,13 @@ def _require_whole(source: str, deliveries: list[Delivery]) -> None:
 
 
 def _commit(
-    home: Home, scratch: Path, merge: Merge, events: Events, readers: list[SourceReader], replace: str | None
+    home: Home,
+    scratch: Path,
+    merge: Merge,
+    events: Events,
+    readers: list[SourceReader],
+    replace: str | None,
+    map_shards: ShardMap,
 ) -> Outcome:
     """The reading is remembered before the commit and the files after it, so a crash between them loses nothing."""
     readers = [reader for reader in readers if reader.accepted]
@@ -184,9 +199,13 @@ def _commit(
         reader.memory.save(home, reader.name, events.state)
     reread = earlier is not None and replace in events.state.sources and readers[0].reads_unlike(earlier)
     with progress("Storing"):
-        rows, outcome = merge.run(scratch, batch, [m for reader in readers if (m := reader.mirrored())])
+        outcome = merge.run(scratch, batch, [m for reader in readers if (m := reader.mirrored())])
         events.append(
-            rows, replacing=replace, outdated=events.locate(outcome.outdated), moved=outcome.moved, reread=reread
+            merge.write(events, scratch, batch, map_shards),
+            replacing=replace,
+            outdated=events.locate(outcome.outdated),
+            moved=outcome.moved,
+            reread=reread,
         )
     for reader in readers:
         reader.after_commit(Events(home).state)

@@ -294,6 +294,8 @@ def _path(place: Place | None) -> Path | None:
 
 
 def _instant(as_of: Time | None) -> int | None:
+    if as_of is None:
+        return None
     from tasa.ingest.times import parse_instant
 
-    return None if as_of is None else clock.refuse_future(parse_instant(as_of, "as_of"))
+    return clock.refuse_future(parse_instant(as_of, "as_of"))

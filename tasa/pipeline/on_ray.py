@@ -17,9 +17,11 @@ os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
 
 import ray
 import ray.train
+from ray import cloudpickle
 from ray.train.torch import TorchConfig, TorchTrainer
 
 from tasa.config import RaySettings
+from tasa.core import resources
 from tasa.core.errors import TasaError
 from tasa.models.base import Model
 from tasa.models.devices import best_device
@@ -52,11 +54,13 @@ class _RayCluster(Cluster):
     def __init__(self, settings: RaySettings, scratch: Path) -> None:
         self._settings = settings
         self._scratch = scratch
+        self.map = self._map
 
-    def map(self, work: Callable[..., T], db: Database, shards: Sequence[range], *arguments: Any) -> Iterator[T]:
-        remote: Any = ray.remote(max_retries=_RETRIES, num_cpus=1, num_gpus=int(self._settings.gpu))(work)
-        shared_db, *shared = map(ray.put, (db, *arguments))
-        results = [remote.remote(shared_db, shard, *shared) for shard in shards]
+    def _map(self, work: Callable[..., T], db: Database | None, shards: Sequence[Any], *arguments: Any) -> Iterator[T]:
+        gpus = int(self._settings.gpu and work.__name__ == "_embed_shard")
+        remote: Any = ray.remote(max_retries=_RETRIES, num_cpus=1, num_gpus=gpus)(_on_one_core)
+        shared = ray.put(cloudpickle.dumps((work, db, arguments)))
+        results = [remote.options(name=work.__name__).remote(shared, shard) for shard in shards]
         try:
             while results:
                 yield ray.get(results.pop(0))
@@ -85,6 +89,15 @@ class _RayCluster(Cluster):
         model = job.kind(job.sizes, job.options)
         model.load_state_dict(trained[0])
         return model.to(best_device()).eval(), trained[1]
+
+
+def _on_one_core(shared: bytes, shard: Any) -> Any:
+    """A task has one of its node's cores, and as large a share of the memory. The database opens after that is set."""
+    resources.use()
+    node = resources.resources()
+    resources.use(node.memory // node.threads, 1)
+    work, db, arguments = cloudpickle.loads(shared)  # from the driver, and never from a file
+    return work(db, shard, *arguments)
 
 
 def _train(config: dict[str, Any]) -> None:

@@ -25,7 +25,7 @@ MODEL_FILES = "artifacts/model"
 _BUNDLED = ("core", "models", "store", "ingest", "trails", "embedding", "sql")
 _REQUIREMENTS = (
     "chardet duckdb deltalake filelock mlflow numpy pandas polars pyarrow pydantic-settings python-calamine pyyaml "
-    "rich safetensors scipy torch xxhash"
+    "psutil rich safetensors scipy torch xxhash"
 )
 _ENTRY_POINT = """\
 import sys

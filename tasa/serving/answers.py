@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from functools import partial
 from typing import Any
 
@@ -13,19 +14,23 @@ from fastapi.exceptions import RequestValidationError
 
 from tasa.core import clock
 from tasa.core.errors import Conflict, DamagedModel, NotFound, NothingPublished, SpaceChanged
-from tasa.embedding.vectors import OK, STATUSES
+from tasa.embedding.vectors import OK, STATUSES, Vectors
 from tasa.ingest.ids import user_ids
 from tasa.serving.published import PublishedRun
 from tasa.store.embeddings import Publication
 
 _STATUS = {NothingPublished: 503, DamagedModel: 503, Conflict: 503, SpaceChanged: 409, NotFound: 404}
+# A request can carry no setting, so a sentence that advises one is left out.
+_ADVICE = re.compile(r" (?:See `|Name the right one with|One order holds|Say which is the decimal|Set `timezone`).*$")
 _dumps = partial(orjson.dumps, option=orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_UTC_Z)
 
 
 def current_rows(run: PublishedRun, users: list[Any]) -> list[dict[str, Any]]:
-    """Building a frame would take ten times as long as the lookup."""
-    ids = user_ids(users)
-    vectors = run.current(ids)
+    return rows_of(run, ids := user_ids(users), run.current(ids))
+
+
+def rows_of(run: PublishedRun, ids: list[str | None], vectors: Vectors) -> list[dict[str, Any]]:
+    """Building a frame would take ten times as long as a lookup."""
     return [
         {
             "user_id": user,
@@ -70,4 +75,4 @@ def explain(request: Request, error: Exception) -> Response:
     if isinstance(error, RequestValidationError):  # FastAPI's own answer would echo the whole input
         problems = (f"{'.'.join(map(str, problem['loc']))}: {problem['msg']}" for problem in error.errors()[:3])
         return as_json({"detail": "; ".join(problems)}, 422)
-    return as_json({"detail": str(error)}, _STATUS.get(type(error), 422))
+    return as_json({"detail": _ADVICE.sub("", str(error))}, _STATUS.get(type(error), 422))

@@ -15,8 +15,8 @@ import polars as pl
 
 from tasa.config import FileFormat, Settings, load_settings
 from tasa.core.errors import Conflict, NotFound, TasaError
-from tasa.embedding.frames import embed_events, join_vectors
-from tasa.ingest.frames import Frame, like, to_polars
+from tasa.embedding.frames import join_vectors
+from tasa.ingest.frames import Frame, like
 from tasa.ingest.ids import user_ids, valid_text
 from tasa.serving.published import PublishedRun
 from tasa.store.delta import retry_on_conflict
@@ -86,15 +86,22 @@ class Client:
         """One row for each dimension: its wide `column`, its `name`, its `part` of the model and leading `terms`."""
         return self.published_run().describe()
 
-    def embed(self, events: Frame | list[dict[str, Any]], as_of: Time | None = None, *, wide: bool = False) -> Frame:
-        """Vectors for events that are passed in, which are not stored: one row for each user, or one in all."""
+    @retry_on_conflict
+    def embed(
+        self,
+        events: Frame | list[dict[str, Any]],
+        as_of: Time | None = None,
+        *,
+        wide: bool = False,
+        history: bool = False,
+    ) -> Frame:
+        """Vectors for events that are passed in, which are not stored: one row for each user, or one in all.
+
+        With `history`, they are added to each user's stored trail. One that is stored already counts once.
+        """
         run = self.published_run()
-        until = run.published.as_of if as_of is None else run.past_instant(as_of)
-        users, vectors = embed_events(
-            run.fitted, to_polars(events), until, cut=as_of is not None, stripped=run.stripped
-        )
-        answer = vectors.frame(users, run.published.model_version, wide=wide)
-        return like(events, answer)
+        users, vectors = run.embed(events, as_of, history=history)
+        return like(events, vectors.frame(users, run.published.model_version, wide=wide))
 
     @retry_on_conflict
     def similar(self, users: Users, k: int = 10) -> Frame:

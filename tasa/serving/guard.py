@@ -10,8 +10,8 @@ from prometheus_client import CollectorRegistry, Histogram
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-_OPEN = ("/health", "/docs", "/openapi.json")
-_DOCS_ASSETS = "/static-offline-docs/"
+_OPEN = ("/", "/health", "/docs", "/openapi.json")
+DOCS_ASSETS = "/static-offline-docs/"
 _BUCKETS = (0.001, 0.005, 0.025, 0.1, 0.5, 2.5, 10)
 
 
@@ -57,8 +57,9 @@ class Guard:
     def _refusal(self, scope: Scope) -> JSONResponse | None:
         headers = dict(scope["headers"])
         given = headers.get(b"x-api-key") or headers.get(b"authorization", b"").partition(b" ")[2]
-        is_open = scope["path"] in _OPEN or scope["path"].startswith(_DOCS_ASSETS)
-        if not is_open and not secrets.compare_digest(given, self._key):
+        is_open = scope["path"] in _OPEN or scope["path"].startswith(DOCS_ASSETS)
+        scope["has_key"] = secrets.compare_digest(given, self._key)
+        if not is_open and not scope["has_key"]:
             detail = "Send the API key as `Authorization: Bearer KEY`."
             return JSONResponse({"detail": detail}, 401, {"WWW-Authenticate": "Bearer"})
         if int(headers.get(b"content-length", 0)) > self._max_bytes:

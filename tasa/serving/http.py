@@ -11,8 +11,8 @@ import polars as pl
 from fastapi import FastAPI, HTTPException, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.exceptions import RequestValidationError
+from fastapi.responses import PlainTextResponse
 from fastapi.routing import APIRoute
-from fastapi_offline import FastAPIOffline
 from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, Gauge, generate_latest
 
 from tasa.config import Settings
@@ -20,22 +20,26 @@ from tasa.core.clock import SECOND
 from tasa.core.errors import NothingPublished, TasaError
 from tasa.ingest.frames import to_polars
 from tasa.serving import schemas
-from tasa.serving.answers import about, as_json, current_rows, explain, records_of
+from tasa.serving.answers import about, as_json, current_rows, explain, records_of, rows_of
 from tasa.serving.client import Client
+from tasa.serving.documentation import DESCRIPTION, add_documentation
 from tasa.serving.guard import Guard
 from tasa.store.delta import retry_on_conflict
 from tasa.store.home import Home
 
 _QUICK_LOOKUP = 100  # this many are answered from memory in less time than handing them to a thread takes
-_NEEDS_KEY: dict[str, Any] = {"openapi_extra": {"security": [{"key": []}]}}
 # Declared by hand, because FastAPI takes longer to validate the parameters than the lookup takes.
-_ONE_USER = _NEEDS_KEY["openapi_extra"] | {
-    "parameters": [
-        {"name": "user_id", "in": "path", "required": True, "schema": {"type": "string"}},
-        {"name": "as_of", "in": "query", "schema": {"type": "string"}},
-        {"name": "space", "in": "query", "schema": {"type": "string"}},
-    ]
-}
+_ONE_USER = [
+    {"name": "user_id", "in": "path", "required": True, "schema": {"type": "string"}, "example": "42"},
+    {"name": "as_of", "in": "query", "schema": {"type": "string"}, "description": "A past time. By default, now."},
+    {"name": "space", "in": "query", "schema": {"type": "string"}, "description": "Answer in this space."},
+]
+
+
+def _route(answer: type, *errors: int, **extra: Any) -> dict[str, Any]:
+    """How a route that needs the key is documented."""
+    responses = schemas.errors(401, 409, 413, 422, 503, *errors)
+    return {"response_model": answer, "responses": responses, "openapi_extra": {"security": [{"key": []}], **extra}}
 
 
 class _StrictRoute(APIRoute):
@@ -69,7 +73,14 @@ def create_app(settings: Settings) -> FastAPI:
         yield
         watcher.cancel()
 
-    app = FastAPIOffline(title="tasa", summary="One vector per user.", version="1", lifespan=lifespan, redoc_url=None)
+    app = FastAPI(
+        title="tasa",
+        summary="One vector per user.",
+        description=DESCRIPTION,
+        version="1",
+        lifespan=lifespan,
+        openapi_url=None,
+    )
     app.router.route_class = _StrictRoute
     registry = CollectorRegistry()
     _add_reads(app, client)
@@ -77,7 +88,7 @@ def create_app(settings: Settings) -> FastAPI:
     app.add_middleware(Guard, key=api_key(settings), max_bytes=settings.service.max_request_bytes, registry=registry)
     app.add_exception_handler(TasaError, explain)
     app.add_exception_handler(RequestValidationError, explain)
-    app.openapi().setdefault("components", {})["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
+    add_documentation(app, client)
     return app
 
 
@@ -104,19 +115,19 @@ def _add_reads(app: FastAPI, client: Client) -> None:
             return as_json({**about(run.published), "rows": current_rows(run, users)})
         return await run_in_threadpool(answer, space, lambda fixed: current_rows(fixed.published_run(), users))
 
-    @app.get("/v1/embeddings/{user_id:path}", response_model=schemas.Vectors, openapi_extra=_ONE_USER)
+    @app.get("/v1/embeddings/{user_id:path}", **_route(schemas.Vectors, parameters=_ONE_USER))
     async def get_one_user(request: Request) -> Response:
         """One user's vector, now or as of a past time. An unknown user has a status, and is no error."""
         query = request.query_params
         return await look_up([request.path_params["user_id"]], query.get("as_of"), query.get("space"))
 
-    @app.post("/v1/embeddings", response_model=schemas.Vectors, **_NEEDS_KEY)
+    @app.post("/v1/embeddings", **_route(schemas.Vectors, 400))
     async def get_users(body: schemas.Lookup) -> Response:
         """One row for each id, in the order asked."""
         check(body.users)
         return await look_up(body.users, body.as_of, body.space)
 
-    @app.post("/v1/join", response_model=schemas.Rows, **_NEEDS_KEY)
+    @app.post("/v1/join", **_route(schemas.Joined, 400))
     def join(body: schemas.Join) -> Response:
         """Each row as it was sent, with the vector of its `user_id` as of its `timestamp`."""
         check(body.rows)
@@ -130,30 +141,35 @@ def _add_reads(app: FastAPI, client: Client) -> None:
 
         return answer(body.space, joined)
 
-    @app.post("/v1/embed", response_model=schemas.Vectors, **_NEEDS_KEY)
+    @app.post("/v1/embed", **_route(schemas.Vectors, 400))
     def embed_events(body: schemas.Embed) -> Response:
-        """Vectors for the events that are sent, which are not stored."""
+        """Vectors for the events that are sent, alone or added to the stored trails. Nothing is stored."""
         check(body.events)
-        return answer(body.space, lambda fixed: fixed.embed(body.events, body.as_of))
 
-    @app.post("/v1/similar", response_model=schemas.Rows, **_NEEDS_KEY)
+        def embedded(fixed: Client) -> list[dict[str, Any]]:
+            users, vectors = (run := fixed.published_run()).embed(body.events, body.as_of, history=body.history)
+            return rows_of(run, users.to_list(), vectors)
+
+        return answer(body.space, embedded)
+
+    @app.post("/v1/similar", **_route(schemas.Lookalikes, 400, 404))
     def similar_users(body: schemas.SimilarUsers) -> Response:
         """The users nearest to one user or to a seed audience."""
         check(body.users, body.k)
         return answer(body.space, lambda fixed: fixed.similar(body.users, body.k))
 
-    @app.post("/v1/similar-activities", response_model=schemas.Rows, **_NEEDS_KEY)
+    @app.post("/v1/similar-activities", **_route(schemas.NearActivities, 400, 404))
     def similar_activities(body: schemas.SimilarActivities) -> Response:
         """The activities nearest to an activity."""
         check(body.k)
         return answer(body.space, lambda fixed: fixed.similar_activities(str(body.activity), body.k))
 
-    @app.get("/v1/dimensions", response_model=schemas.Rows, **_NEEDS_KEY)
+    @app.get("/v1/dimensions", **_route(schemas.Dimensions))
     def dimensions(space: str | None = None) -> Response:
         """What each column of the vectors means."""
         return answer(space, lambda fixed: fixed.describe())
 
-    @app.get("/v1/segments", response_model=schemas.Rows, **_NEEDS_KEY)
+    @app.get("/v1/segments", **_route(schemas.Segments))
     def segments(k: int = 8, space: str | None = None) -> Response:
         """Each segment's size, traits and most over-represented activities."""
         return answer(space, lambda fixed: fixed.segments(k).summary)
@@ -164,20 +180,20 @@ def _add_operations(app: FastAPI, client: Client, registry: CollectorRegistry) -
     published_at = Gauge("tasa_published_timestamp_seconds", "When the last run was published.", registry=registry)
     unknown = Gauge("tasa_unknown_activity_rate", "Of the last run's new events.", registry=registry)
 
-    @app.get("/v1/model", response_model=schemas.Model, **_NEEDS_KEY)
+    @app.get("/v1/model", **_route(schemas.Model))
     def model() -> Response:
         """The champion, and the space to pin."""
         now = client.published_run().published
         return as_json({**about(now), "model": now.model_name, "dimensions": now.dimensions, "reason": now.reason})
 
-    @app.get("/health")
+    @app.get("/health", response_model=schemas.Health, responses=schemas.errors(422))
     def health() -> dict[str, str | bool]:
-        """Needs no key. `ready`: there are vectors to serve. `in_memory`: they are loaded and indexed."""
+        """Needs no key."""
         with suppress(NothingPublished):
             return {"status": "ok", "ready": True, "in_memory": client.published_run().is_loaded}
         return {"status": "ok", "ready": False, "in_memory": False}
 
-    @app.get("/metrics", response_class=Response, **_NEEDS_KEY)
+    @app.get("/metrics", response_class=PlainTextResponse, **_route(str))
     def metrics() -> Response:
         """For Prometheus."""
         with suppress(NothingPublished):

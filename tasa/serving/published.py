@@ -17,10 +17,13 @@ import pyarrow as pa
 from tasa.core import clock
 from tasa.core.errors import DamagedModel, NotFound, SpaceChanged, TasaError
 from tasa.core.trails import Array
+from tasa.embedding.frames import embed_events
 from tasa.embedding.metadata import ModelMetadata, dimensions_frame
 from tasa.embedding.vectors import Vectors, vectors_at
+from tasa.ingest.frames import Frame
 from tasa.ingest.times import parse_instant
 from tasa.registry.versions import ModelVersion
+from tasa.serving.in_memory import InMemory
 from tasa.store.db import Database
 from tasa.store.embeddings import Blocks, Embeddings
 from tasa.store.events import Events
@@ -43,8 +46,9 @@ class PublishedRun:
         self.home = home
         self.table = Embeddings(self.home)
         self.published = self.table.published
-        self.in_memory: tuple[Blocks, dict[str | None, int]] | None = None
-        self._neighbours: Neighbours | None = None
+        self.in_memory: InMemory | None = None
+        self._to_update: InMemory | None = before and (before.in_memory or before._to_update)  # type: ignore[assignment]
+        self._events: Events | None = None
         self.last_segments: tuple[int, Segments] | None = None
         served = {self.published.space: self.published.model_version, **self.published.earlier_spaces}
         loaded: dict[str, ModelVersion] = before._models if before and _is_same_home(before, self) else {}
@@ -81,14 +85,13 @@ class PublishedRun:
         return dimensions_frame(self.fitted.dimensions())
 
     def load(self) -> None:
-        from tasa.serving.neighbours import Neighbours
-
-        self.in_memory = _indexed(self.table.read())
-        self._neighbours = Neighbours(self.in_memory[0].blocks, approximate=True)
+        """After a daily run, only the users whom it embedded are read and indexed."""
+        self.in_memory, self._to_update = InMemory.of(self.table, self._to_update), None
+        self.in_memory.index()
 
     @property
     def is_loaded(self) -> bool:
-        return self._neighbours is not None
+        return self.in_memory is not None and self.in_memory.is_indexed
 
     def in_space(self, space: str | None) -> PublishedRun:
         """This run, as it is seen by a consumer who pinned `space`."""
@@ -127,6 +130,15 @@ class PublishedRun:
         with self.events() as db:
             return vectors_at(db, self.fitted, users, times)
 
+    def embed(self, events: Frame, as_of: str | date | None, *, history: bool) -> tuple[pl.Series, Vectors]:
+        until = self.published.as_of if as_of is None else self.past_instant(as_of)
+        if history and (self._events is None or not self._events.is_current()):
+            self._events = Events(self.home)
+        stored = self._events if history else None
+        return embed_events(
+            self.fitted, events, until, cut=as_of is not None, stripped=lambda: self.stripped, history=stored
+        )
+
     def similar(self, seeds: Ids, count: int) -> tuple[list[str], Array]:
         """The users nearest to the seeds' mean direction, seeds left out. Seeds with no vector are passed over."""
         from tasa.serving.neighbours import Neighbours, unit
@@ -138,24 +150,19 @@ class PublishedRun:
         if not len(blocks := blocks[seen & ~np.isnan(blocks[:, 0])]):
             raise NotFound("None of these users has a vector." if len(unique) > 1 else "This user has no vector.")
         query = unit(blocks).mean(axis=0)
-        if self._neighbours and self.in_memory:
-            indexes = iter([(self.in_memory[0].users, self._neighbours)])
-        else:
-            indexes = ((part.users, Neighbours(part.blocks)) for part in self.scan())
         found: list[tuple[float, str]] = []
-        for users, index in indexes:
-            rows, similarities = index.search(query, count + len(blocks))
-            found += zip((-similarities).tolist(), users.take(rows).to_pylist(), strict=True)
+        if self.in_memory and self.in_memory.is_indexed:
+            found = self.in_memory.nearest(query, count + len(blocks))
+        else:
+            for part in self.scan():
+                rows, similarities = Neighbours(part.blocks).search(query, count + len(blocks))
+                found += zip((-similarities).tolist(), part.users.take(rows).to_pylist(), strict=True)
         nearest = [pair for pair in sorted(found) if pair[1] not in unique][:count]
         return [user for _, user in nearest], -np.array([distance for distance, _ in nearest], np.float32).clip(-1, 1)
 
     def _stored(self, users: Ids) -> tuple[Array, Array, Array]:
         """Blocks, last event times, and who is known; the first two mean nothing for the others."""
-        stored, index = self.in_memory or _indexed(self.table.read(pa.array(users, pa.string())))
-        rows = np.array([index.get(user, -1) for user in users], np.int64)
-        if not index:
-            return np.zeros((len(rows), self.published.stored_dimensions), np.float32), rows, rows >= 0
-        return stored.blocks[rows], stored.last_event[rows], rows >= 0
+        return (self.in_memory or InMemory.holding(self.table.read(pa.array(users, pa.string())))).look_up(users)
 
 
 class EarlierSpace(PublishedRun):
@@ -166,7 +173,7 @@ class EarlierSpace(PublishedRun):
 
     def __init__(self, run: PublishedRun, space: str) -> None:
         self.home, self.table, self._models, self._earlier = run.home, run.table, run._models, {}
-        self.in_memory = self._neighbours = self.last_segments = None
+        self.in_memory = self._events = self.last_segments = None
         fitted = run._models[space].fitted
         self.published = replace(
             run.published,
@@ -194,7 +201,3 @@ def _is_same_home(before: PublishedRun, now: PublishedRun) -> bool:
     """A number alone does not name a model: a home that is restored from a backup uses it again."""
     old, new = before.published, now.published
     return old.run <= new.run and (old.model_version != new.model_version or old.trained_until == new.trained_until)
-
-
-def _indexed(blocks: Blocks) -> tuple[Blocks, dict[str | None, int]]:
-    return blocks, {user: row for row, user in enumerate(blocks.users.to_numpy(zero_copy_only=False))}

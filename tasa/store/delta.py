@@ -15,6 +15,7 @@ import uuid
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from functools import cached_property, wraps
 from itertools import chain, takewhile
 from pathlib import Path
@@ -66,6 +67,37 @@ def retry_on_conflict(work: Callable[P, T]) -> Callable[P, T]:
     return retrying
 
 
+@dataclass(frozen=True)
+class Writer:
+    """It can be sent to a worker."""
+
+    folder: Path
+    schema: pa.Schema
+    row_group: int
+
+    def write(self, rows: Rows) -> list[Path]:
+        """Put rows into new files, which no reader sees until they are committed."""
+        _make_folder(self.folder)
+        texts = [field.name for field in self.schema if field.type == pa.string()]
+        written: list[Path] = []
+        batches = (batch for batch in rows if len(batch))
+        try:
+            for first in batches:
+                written.append(path := self.folder / f"{uuid.uuid4().hex}.parquet")
+                with path.open("wb") as file, pq.ParquetWriter(file, self.schema, use_dictionary=texts) as writer:
+                    for batch in chain([first], batches):
+                        writer.write(conform(pa.table(batch), self.schema), self.row_group)
+                        if file.tell() >= FILE_BYTES:
+                            break
+                if not is_remote(self.folder):
+                    flush(path)
+        except BaseException:
+            for path in written:
+                path.unlink(missing_ok=True)
+            raise
+        return written
+
+
 class Snapshot:
     """Writers take the home's write lock, and then their snapshot. A commit on one that is out of date fails.
 
@@ -73,7 +105,7 @@ class Snapshot:
     """
 
     def __init__(self, folder: Path, schema: pa.Schema, row_group: int) -> None:
-        self._row_group = row_group
+        self.row_group = row_group
         self.folder = folder
         self.schema = schema
         self._remote = is_remote(folder)
@@ -151,29 +183,10 @@ class Snapshot:
         return self.folder / "_delta_log" / f"{version:020}.json"
 
     def write(self, rows: Rows) -> list[Path]:
-        """Put rows into new files, which no reader sees until they are committed."""
-        self._make_folder()
-        texts = [field.name for field in self.schema if field.type == pa.string()]
-        written: list[Path] = []
-        batches = (batch for batch in rows if len(batch))
-        try:
-            for first in batches:
-                written.append(path := self.folder / f"{uuid.uuid4().hex}.parquet")
-                with path.open("wb") as file, pq.ParquetWriter(file, self.schema, use_dictionary=texts) as writer:
-                    for batch in chain([first], batches):
-                        writer.write(conform(pa.table(batch), self.schema), self._row_group)
-                        if file.tell() >= FILE_BYTES:
-                            break
-                if not self._remote:
-                    flush(path)
-        except BaseException:
-            for path in written:
-                path.unlink(missing_ok=True)
-            raise
-        return written
+        return Writer(self.folder, self.schema, self.row_group).write(rows)
 
     def commit(self, note: Note, add: Sequence[Path] = (), remove: Sequence[Path] = ()) -> None:
-        self._make_folder()
+        _make_folder(self.folder)
         table = self._table or DeltaTable.create(self._uri, self.schema, mode="ignore")
         now = time.time_ns() // 1_000_000
         actions: list[AddAction | RemoveAction] = [RemoveAction(self._names[path], True, now) for path in remove]
@@ -248,20 +261,22 @@ class Snapshot:
         else:
             write_json(path, copy)
 
-    def _make_folder(self) -> None:
-        if not self._remote:
-            self.folder.mkdir(parents=True, exist_ok=True)
+
+def _make_folder(folder: Path) -> None:
+    if not is_remote(folder):
+        folder.mkdir(parents=True, exist_ok=True)
 
 
 def conform(rows: pa.Table, schema: pa.Schema) -> pa.Table:
     """An older file lacks the columns that were added since, and other tools write other types of text."""
-    columns = (rows[name] if name in rows.column_names else pa.nulls(len(rows)) for name in schema.names)
-    return pa.table(list(columns), names=schema.names).cast(schema)
+    present = set(rows.column_names)
+    columns = [rows[f.name].cast(f.type) if f.name in present else pa.nulls(len(rows), f.type) for f in schema]
+    return pa.Table.from_arrays(columns, schema=schema)
 
 
-def open_parquet(path: Path) -> pq.ParquetFile:
+def open_parquet(path: Path, metadata: pq.FileMetaData | None = None) -> pq.ParquetFile:
     try:
-        return pq.ParquetFile(path.open("rb") if is_remote(path) else path)
+        return pq.ParquetFile(path.open("rb") if is_remote(path) else path, metadata=metadata)
     except FileNotFoundError:
         raise Conflict from None
 

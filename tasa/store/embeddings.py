@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import copy
+from collections.abc import Collection, Iterator
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from itertools import groupby, islice
@@ -108,7 +109,7 @@ class Embeddings:
         self.publication = Publication.from_note(self._snapshot.note) if self._snapshot.note else None
         if self.publication and self._snapshot.outside_changes:
             self.publication = replace(self.publication, events_rewrites=_OUT_OF_STEP, appends=_MAX_APPENDS)
-        self.rows = self._snapshot.rows
+        self.rows, self.files = self._snapshot.rows, self._snapshot.files
         self.is_current = self._snapshot.is_current
         self.vacuum, self.purge_log = self._snapshot.vacuum, self._snapshot.purge_log
 
@@ -122,6 +123,13 @@ class Embeddings:
         """Newest first. Upkeep repeats a run's note, so each is taken once."""
         runs = groupby(self._snapshot.notes(), key=lambda note: note["run"])
         return [Publication.from_note(next(notes)) for _, notes in islice(runs, count)]
+
+    def only(self, files: Collection[Path]) -> Embeddings:
+        """For reading the rows of these files alone."""
+        part = copy.copy(self)
+        part.files = sorted(files)
+        part.__dict__.pop("_keys", None)
+        return part
 
     def count(self) -> int:
         return self._keys["user_id"].n_unique() if self.published.appends else self._snapshot.rows
@@ -157,7 +165,7 @@ class Embeddings:
     @cached_property
     def _keys(self) -> pl.DataFrame:
         keys = SCHEMA.empty_table().select(["user_id", "run"])
-        parts = (open_parquet(path).read(keys.column_names).cast(keys.schema) for path in self._snapshot.files)
+        parts = (open_parquet(path).read(keys.column_names).cast(keys.schema) for path in self.files)
         return pl.DataFrame(pa.concat_tables([keys, *parts])).with_row_index()
 
     def _current_rows(self, users: pa.Array | None) -> Iterator[pa.Table]:
@@ -169,7 +177,7 @@ class Embeddings:
         if self.published.appends:
             keys = keys.sort("run").unique("user_id", keep="last")
         wanted[keys["index"].to_numpy()] = True
-        for path in self._snapshot.files:
+        for path in self.files:
             with open_parquet(path) as file:
                 sizes = [file.metadata.row_group(group).num_rows for group in range(file.num_row_groups)]
             *keeps, wanted = np.split(wanted, np.cumsum(sizes))

@@ -12,18 +12,21 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 import pyarrow.compute as pc
+import pyarrow.parquet as pq
 from pydantic import TypeAdapter
 
 from tasa.core import clock
 from tasa.core.clock import EARLIEST, LATEST
 from tasa.core.errors import TasaError
-from tasa.core.schema import EVENTS, TIME, public_names, schema_with
+from tasa.core.schema import BUCKETS, EVENTS, TIME, public_names, schema_with
 from tasa.core.trails import Array
 from tasa.store.db import Database
-from tasa.store.delta import FILE_BYTES, Snapshot
+from tasa.store.delta import FILE_BYTES, Snapshot, Writer, conform, open_parquet
+from tasa.store.hashes import buckets_of
 from tasa.store.home import Home
 
 _SMALL_FILES = 16
+_ROW_GROUP = 1 << 15  # the least that is decoded to find one user
 
 
 @dataclass(frozen=True)
@@ -60,7 +63,7 @@ class Events:
     """The table as it stood when this object was made."""
 
     def __init__(self, home: Home) -> None:
-        self._snapshot = Snapshot(home.events, EVENTS, row_group=1 << 17)
+        self._snapshot = Snapshot(home.events, EVENTS, row_group=_ROW_GROUP)
         self._snapshot.schema = schema_with(self._snapshot.columns)
         self.version = self._snapshot.version
         self.rows = self._snapshot.rows
@@ -89,9 +92,38 @@ class Events:
         by_file = places.group_by("file_index").agg("file_row_number")
         return {self._snapshot.files[index]: np.array(rows) for index, rows in by_file.iter_rows()}
 
+    def of_users(self, users: Sequence[str | None], columns: list[str]) -> pa.Table:
+        """Their events, from only the row groups that can hold them. For a few users this is far quicker than SQL."""
+        wanted, schema = pa.array(users, pa.string()), pa.schema(map(schema_with(columns).field, columns))
+        buckets, parts = np.sort(buckets_of(wanted)), [schema.empty_table()]
+        for path, (metadata, lowest, highest) in self._bucket_ranges.items():
+            groups = np.flatnonzero(np.searchsorted(buckets, lowest) < np.searchsorted(buckets, highest, "right"))
+            if len(groups):
+                with open_parquet(path, metadata) as file:
+                    for rows in (file.read_row_group(group, columns, use_threads=False) for group in groups):
+                        parts.append(conform(rows.filter(pc.is_in(rows["user_id"].cast(pa.string()), wanted)), schema))
+        return pa.concat_tables(parts)
+
+    @cached_property
+    def _bucket_ranges(self) -> dict[Path, tuple[pq.FileMetaData, Array, Array]]:
+        """Each file's footer, and the lowest and the highest bucket of each of its row groups."""
+        found = {}
+        for path in self._snapshot.files:
+            with open_parquet(path) as file:
+                metadata, column = file.metadata, file.schema_arrow.names.index("bucket")
+            known = (metadata.row_group(group).column(column).statistics for group in range(metadata.num_row_groups))
+            ends = np.array([(s.min, s.max) if s and s.has_min_max else (0, BUCKETS) for s in known]).reshape(-1, 2)
+            found[path] = metadata, ends[:, 0], ends[:, 1]
+        return found
+
+    def writer(self, schema: pa.Schema) -> Writer:
+        """For the files that `append` commits, which may have further columns."""
+        self._snapshot.schema = schema_with([*self._snapshot.columns, *schema.names])
+        return Writer(self._snapshot.folder, self._snapshot.schema, _ROW_GROUP)
+
     def append(
         self,
-        rows: pa.RecordBatchReader,
+        added: list[Path],
         *,
         replacing: str | None = None,
         outdated: dict[Path, Array] | None = None,
@@ -106,8 +138,6 @@ class Events:
         if replacing in state.sources:
             unwanted = self._snapshot.find(lambda source: pc.equal(source, replacing), "source")
             state = replace(state, sources={name: one for name, one in state.sources.items() if name != replacing})
-        self._snapshot.schema = schema_with([*self._snapshot.columns, *rows.schema.names])
-        added = self._snapshot.write(rows)
         if added or unwanted:
             rewrites = state.rewrites + (moved or replacing in self.state.sources)
             state = replace(state, batch=state.batch + 1, rewrites=rewrites, rereadings=state.rereadings + reread)

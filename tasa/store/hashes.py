@@ -10,12 +10,14 @@ from xxhash import xxh3_64_intdigest
 from tasa.core.schema import BUCKETS, CATEGORIES
 from tasa.core.trails import Array
 
+Column = pl.Series | pa.Array | pa.ChunkedArray
 
-def content_hashes(events: pl.DataFrame) -> Array:
-    content = _mix(events["timestamp"].to_physical().to_numpy().view(np.uint64))
+
+def content_hashes(events: pl.DataFrame | pa.Table) -> Array:
+    content = _mix(_arrow(events["timestamp"]).cast(pa.int64()).to_numpy().view(np.uint64))
     for name in ("activity", *CATEGORIES):
         content = _mix(content ^ hash_texts(events[name]))
-    content = _mix(content ^ events["value"].fill_null(np.inf).to_numpy().view(np.uint64))
+    content = _mix(content ^ _arrow(events["value"]).fill_null(np.inf).to_numpy().view(np.uint64))
     return (content >> 33).astype(np.int32)
 
 
@@ -23,22 +25,31 @@ def layout_hash(*names: object) -> int:
     return xxh3_64_intdigest(repr(names).encode()) >> 33
 
 
-def buckets_of(users: pl.Series) -> Array:
+def buckets_of(users: Column) -> Array:
     return (hash_texts(users) % BUCKETS).astype(np.int32)
 
 
-def hash_texts(column: pl.Series) -> Array:
+def hash_texts(column: Column) -> Array:
     """XXH3 of each text, and 0 for a null."""
-    if not column.count():
+    if (column.null_count() if isinstance(column, pl.Series) else column.null_count) == len(column):
         return np.zeros(len(column), np.uint64)
-    coded = column.to_arrow().dictionary_encode()
+    coded = _arrow(column).dictionary_encode()
     texts = coded.dictionary.cast(pa.large_binary()).to_numpy(zero_copy_only=False)
     hashes = np.append(np.fromiter(map(xxh3_64_intdigest, texts), np.uint64, len(texts)), np.uint64(0))
     return hashes[coded.indices.fill_null(len(texts)).to_numpy()]
 
 
+def _arrow(column: Column) -> pa.Array:
+    if isinstance(column, pl.Series):
+        return column.to_arrow()
+    return column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
+
+
 def _mix(x: Array) -> Array:
     """The finaliser of SplitMix64."""
-    x = (x ^ (x >> 30)) * np.uint64(0xBF58476D1CE4E5B9)
-    x = (x ^ (x >> 27)) * np.uint64(0x94D049BB133111EB)
-    return x ^ (x >> 31)
+    x = x ^ (x >> 30)
+    x *= np.uint64(0xBF58476D1CE4E5B9)
+    x ^= x >> 27
+    x *= np.uint64(0x94D049BB133111EB)
+    x ^= x >> 31
+    return x

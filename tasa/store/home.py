@@ -12,6 +12,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from tasa.config import Settings
+from tasa.core import resources
 from tasa.core.errors import TasaError
 from tasa.core.files import flush, locate, read_json, write_json, write_private
 from tasa.core.progress import log
@@ -24,6 +25,7 @@ class Home:
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
+        resources.use(**settings.resources.model_dump())
         self.root = Path(settings.home).absolute()
         self.models = self.root / "models"
         self.sources = self.root / "sources"

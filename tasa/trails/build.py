@@ -79,15 +79,21 @@ def read_shard(db: Database, vocabulary: Vocabulary, selection: Selection, shard
         rows["time"].to_numpy(),
         category=matrix("category", np.int32),
         value=matrix("number", np.float32),
-        utc_offset=_utc_offsets(rows, vocabulary.timezones),
+        utc_offset=utc_offsets(rows, vocabulary.timezones),
     )
-    if columns := vocabulary.columns("text"):
-        texts = pa.chunked_array([chunk for column in columns for chunk in rows[column].chunks], pa.string())
-        distinct = texts.unique().drop_null()
-        text = pc.index_in(texts, distinct).fill_null(-1).to_numpy().reshape(len(columns), len(rows)).T + 1
-        trails = replace(trails, text=np.ascontiguousarray(text), words=vocabulary.words_of(db, distinct))
+    trails = with_words(trails, db, vocabulary, rows)
     firsts = rows.select(["user_id", "bucket"]).filter(is_first)
     return UserTrails(firsts["user_id"].combine_chunks(), firsts["bucket"].to_numpy(), trails)
+
+
+def with_words(trails: Trails, db: Database, vocabulary: Vocabulary, rows: pa.Table) -> Trails:
+    """`rows` holds the text columns of the trails' events."""
+    if not (columns := vocabulary.columns("text")):
+        return trails
+    texts = pa.chunked_array([chunk for column in columns for chunk in rows[column].chunks], pa.string())
+    distinct = texts.unique().drop_null()
+    text = pc.index_in(texts, distinct).fill_null(-1).to_numpy().reshape(len(columns), len(rows)).T + 1
+    return replace(trails, text=np.ascontiguousarray(text), words=vocabulary.words_of(db, distinct))
 
 
 def _attribute_sql(vocabulary: Vocabulary) -> dict[str, str]:
@@ -112,12 +118,12 @@ def _attribute_sql(vocabulary: Vocabulary) -> dict[str, str]:
     }
 
 
-def _utc_offsets(rows: pa.Table, timezones: dict[str, str]) -> Array:
+def utc_offsets(rows: pa.Table, timezones: dict[str, str]) -> Array:
     """In seconds, for each event, by the zone of its source."""
     offsets = np.zeros(len(rows), np.int32)
     for zone in set(timezones.values()) - {"UTC"}:
         sources = pa.array([source for source, own in timezones.items() if own == zone])
-        mine = pc.is_in(rows["source"], sources).to_numpy() if "source" in rows.column_names else slice(None)
+        mine = pc.is_in(rows["source"], sources).to_numpy() if len(set(timezones.values())) > 1 else slice(None)
         times = pl.Series(rows["time"].to_numpy()[mine]).cast(pl.Datetime("us", "UTC")).dt.convert_time_zone(zone)
         offsets[mine] = (times.dt.base_utc_offset() + times.dt.dst_offset()).dt.total_seconds()
     return offsets

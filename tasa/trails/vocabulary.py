@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import hashlib
 import json
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -19,9 +20,9 @@ import pyarrow.parquet as pq
 
 from tasa.core.files import read_json, write_json
 from tasa.core.options import Names, Sizes
-from tasa.core.schema import ACTIVITY_NAME, CATEGORIES, Kind, attributes_in, public_names
+from tasa.core.schema import ACTIVITY_NAME, BUCKETS, CATEGORIES, Kind, attributes_in, public_names
 from tasa.core.trails import UNKNOWN, Array, Words, offsets_of
-from tasa.store.db import Database, quoted
+from tasa.store.db import Database, ShardMap, map_here, quoted
 from tasa.store.events import filled_columns
 
 _TABLES = {
@@ -30,6 +31,7 @@ _TABLES = {
     "words": pa.schema({"word": pa.string(), "users": pa.int64()}).empty_table(),
 }
 _COLUMNS = "columns.json"
+_CLUSTER_SHARDS = 64
 # A word is a run of letters and digits, or one Chinese character. The first 64 of a text count.
 _SPLITTING = {"word": r"\p{Han}|(?:[^\P{L}\p{Han}]|[\pN\pM])+", "most": 64}
 
@@ -43,31 +45,45 @@ class Vocabulary:
     timezones: dict[str, str] = field(default_factory=dict)  # by source
 
     @staticmethod
-    def build(db: Database, *, since: int, until: int, size: int, min_users: int, min_events: int = 1) -> Vocabulary:
+    def build(
+        db: Database,
+        *,
+        since: int,
+        until: int,
+        size: int,
+        min_users: int,
+        min_events: int = 1,
+        filled: list[str] | None = None,
+        map_shards: ShardMap = map_here,
+    ) -> Vocabulary:
         """From the database's `events`. Whatever fewer than `min_users` users have is left out."""
-        floor = {"since": since, "until": until, "min_users": min_users}
-        filled = filled_columns(db, since, until)
-        activities = db.table("vocabulary", **floor, size=size, min_events=min_events)
+        filled = filled_columns(db, since, until) if filled is None else filled
+        texts, category_columns = attributes_in(filled, "text"), attributes_in(filled, "category")
+        wanted = {column: ("value_counts", quoted(column)) for column in ("activity", *category_columns)}
         if ACTIVITY_NAME in filled:
-            names = db.table("activity_names", **floor)
-            activities = activities.append_column("name", names["name"].take(pc.index_in(activities[0], names[0])))
+            wanted["names"] = ("value_counts", f"{{activity: activity, name: {ACTIVITY_NAME}}}")
+        if texts:
+            wanted["words"] = ("word_counts", ", ".join(map(quoted, texts)))
+        counts = _counted(db, wanted, {"since": since, "until": until}, min_users, map_shards)
 
-        attributes, categories = attributes_in(filled, "number"), [_TABLES["categories"]]
-        for column in attributes_in(filled, "category"):
-            if len(values := db.table("category_vocabulary", {"column": quoted(column)}, **floor, size=size)):
-                categories.append(
-                    values.add_column(0, "slot", pa.repeat(pa.scalar(len(categories), pa.int32()), len(values)))
-                )
-                attributes.append(column)
-        widest = pa.concat_tables(categories).sort_by(
-            [("users", "descending"), ("slot", "ascending"), ("category", "ascending")]
+        activities = counts["activity"].filter(pl.col("events") >= min_events).rename({"value": "activity"})
+        activities = activities.sort("users", "events", "activity", descending=[True, True, False]).head(size)
+        if "names" in counts:
+            names = counts["names"].unnest("value").drop_nulls().sort("users", "name", descending=[True, False])
+            names = names.unique("activity", keep="first").select("activity", "name")
+            activities = activities.join(names, "activity", "left", maintain_order="left")
+
+        category_columns = [column for column in category_columns if len(counts[column])]
+        slots = (
+            counts[column].select(slot=pl.lit(slot, pl.Int32), category="value", users="users")
+            for slot, column in enumerate(category_columns, 1)
         )
-
-        words = _TABLES["words"]
-        if texts := attributes_in(filled, "text"):
-            columns = {"columns": ", ".join(map(quoted, texts))}
-            words = db.table("word_vocabulary", columns, **floor, size=size, **_SPLITTING)
-        return Vocabulary(activities, widest[:size], words, attributes_in(attributes + texts * bool(len(words))))
+        categories = pl.concat([pl.DataFrame(_TABLES["categories"]), *slots])
+        categories = categories.sort("users", "slot", "category", descending=[True, False, False]).head(size)
+        words = counts["words"].select(word="value", users="users") if texts else pl.DataFrame(_TABLES["words"])
+        words = words.sort("users", "word", descending=[True, False]).head(size)
+        attributes = attributes_in([*attributes_in(filled, "number"), *category_columns, *texts * bool(len(words))])
+        return Vocabulary(*map(_as_arrow, (activities, categories, words)), attributes)
 
     @staticmethod
     def of(activities: pa.Table = _TABLES["activities"]) -> Vocabulary:
@@ -134,8 +150,19 @@ class Vocabulary:
             :12
         ]
 
-    def attach(self, db: Database) -> None:
-        for name in _TABLES:
+    @cached_property
+    def ids(self) -> dict[str, dict[str | None, int]]:
+        """By column, for looking up a few."""
+        columns = self.columns("category")
+        ids: dict[str, dict[str | None, int]] = {column: {} for column in columns}
+        for number, (slot, value) in enumerate(
+            zip(*self.categories.select(["slot", "category"]).to_pydict().values(), strict=True), 1
+        ):
+            ids[columns[slot - 1]][value] = number
+        return {"activity": {name: number for number, name in enumerate(self.activities[0].to_pylist(), 1)}, **ids}
+
+    def attach(self, db: Database, names: Iterable[str] = _TABLES) -> None:
+        for name in names:
             table = getattr(self, name)
             db.view(name, table.append_column("id", pa.array(np.arange(1, len(table) + 1, dtype=np.int32))))
 
@@ -165,3 +192,32 @@ class Vocabulary:
             categories.select("category", column=column),
             pl.DataFrame(self.words.select(["word"])),
         ]
+
+
+def _counted(
+    db: Database, wanted: dict[str, tuple[str, str]], period: dict[str, int], min_users: int, map_shards: ShardMap
+) -> dict[str, pl.DataFrame]:
+    """For each name, its query's `value`, `users` and `events`. One machine counts all users at once."""
+    if map_shards is map_here:
+        return _count_shard(db, range(BUCKETS), wanted, period, min_users)
+    step, totals = BUCKETS // _CLUSTER_SHARDS, dict[str, pl.DataFrame]()
+    for part in map_shards(_count_shard, db, [range(b, b + step) for b in range(0, BUCKETS, step)], wanted, period, 1):
+        totals = {
+            name: pl.concat([totals.get(name, rows[:0]), rows]).group_by("value").sum() for name, rows in part.items()
+        }
+    return {name: rows.filter(pl.col("users") >= min_users) for name, rows in totals.items()}
+
+
+def _count_shard(
+    db: Database, shard: range, wanted: dict[str, tuple[str, str]], period: dict[str, int], min_users: int
+) -> dict[str, pl.DataFrame]:
+    limits = {**period, "first_bucket": shard.start, "end_bucket": shard.stop, "min_users": min_users}
+    return {
+        name: pl.DataFrame(db.table(query, {"value": value}, **limits, **(_SPLITTING if name == "words" else {})))
+        for name, (query, value) in wanted.items()
+    }
+
+
+def _as_arrow(frame: pl.DataFrame) -> pa.Table:
+    table = frame.to_arrow()
+    return table.cast(pa.schema((f.name, pa.string() if f.type == pa.large_string() else f.type) for f in table.schema))

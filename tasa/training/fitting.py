@@ -17,10 +17,10 @@ from tasa.embedding.fitted import FittedModel
 from tasa.embedding.metadata import ModelMetadata, Recipe
 from tasa.models import model_class
 from tasa.models.base import Earlier, Model
-from tasa.store.db import Database
+from tasa.store.db import Database, ShardMap, map_here
 from tasa.store.events import filled_columns
-from tasa.trails.build import Selection
-from tasa.trails.corpus import ShardMap, build_corpus, map_here
+from tasa.trails.build import Selection, UserTrails
+from tasa.trails.corpus import build_corpus
 from tasa.trails.vocabulary import Vocabulary
 from tasa.training.loop import Checkpoints, History, Job
 
@@ -32,13 +32,17 @@ class TrainingData:
     vocabulary: Vocabulary
     corpus: Corpus
     tie_breakers: list[str] = field(default_factory=list)  # the filled columns that order events of one time
+    built: list[UserTrails] = field(default_factory=list)  # everyone's trails, if there was no folder
 
 
 def training_data(db: Database, recipe: Recipe, folder: Path | None, map_shards: ShardMap = map_here) -> TrainingData:
     period = {"since": recipe.since, "until": recipe.until}
     floors = {"min_users": recipe.min_users, "min_events": recipe.min_events}
+    filled = filled_columns(db, **period)
     with progress("Building the vocabulary"):
-        vocabulary = Vocabulary.build(db, **period, size=recipe.vocabulary_size, **floors)
+        vocabulary = Vocabulary.build(
+            db, **period, size=recipe.vocabulary_size, **floors, filled=filled, map_shards=map_shards
+        )
         vocabulary = replace(vocabulary, timezones=recipe.timezones)
     if not len(vocabulary.activities):
         often = f", {recipe.min_events} or more times (`vocabulary.min_events`)" * (recipe.min_events > 1)
@@ -46,11 +50,12 @@ def training_data(db: Database, recipe: Recipe, folder: Path | None, map_shards:
             f"There is nothing to learn from: before {clock.iso(recipe.until)}, no activity was done by "
             f"{recipe.min_users} or more users{often}. Add events, or lower `vocabulary.min_users`."
         )
-    corpus = build_corpus(
+    corpus, built = build_corpus(
         db, vocabulary, Selection(recipe.since, recipe.until), folder and folder / uuid.uuid4().hex, map_shards
     )
-    filled = filled_columns(db, **period)
-    return TrainingData(vocabulary, corpus, [name for name in (*STANDARD_ATTRIBUTES, "position") if name in filled])
+    return TrainingData(
+        vocabulary, corpus, [name for name in (*STANDARD_ATTRIBUTES, "position") if name in filled], built
+    )
 
 
 def fit_model(

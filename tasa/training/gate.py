@@ -12,7 +12,6 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import polars as pl
 import pyarrow as pa
-from scipy.stats import rankdata
 
 from tasa.config import TrainingSettings
 from tasa.core.trails import Array, Trails, offsets_of
@@ -95,7 +94,9 @@ class Probe:
             weights = _ridge((x - mean) / deviation, y - y.mean(axis=0))
             predicted[test] = (applied_to[test] - mean) / deviation @ weights
         positives = self.later.sum(axis=0)
-        wins = (rankdata(predicted.round(9), axis=0) * self.later).sum(axis=0) - positives * (positives + 1) / 2
+        wins = (pl.DataFrame(predicted.round(9)).select(pl.all().rank()).to_numpy() * self.later).sum(
+            axis=0
+        ) - positives * (positives + 1) / 2
         return wins / (positives * (len(self.rows) - positives))
 
 
@@ -110,7 +111,7 @@ def _ridge(x: Array, y: Array) -> Array:
 
 def _lasting(ids: Array, times: Array, count: int) -> Array:
     """Whether each id is spread over the log's time about as widely as all events are. A news item is not."""
-    ranks = pl.DataFrame({"id": ids, "rank": rankdata(times) / max(1, len(times))})
+    ranks = pl.DataFrame({"id": ids, "rank": pl.Series(times).rank() / max(1, len(times))})
     spread = ranks.group_by("id").agg(pl.col("rank").quantile(0.9) - pl.col("rank").quantile(0.1))
     return np.isin(1 + np.arange(count), spread.filter(pl.col("rank") > _LASTING_SPREAD)["id"])
 

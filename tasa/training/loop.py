@@ -14,10 +14,11 @@ import torch
 from torch import Tensor, nn
 
 from tasa.core.options import Options, Sizes
+from tasa.core.resources import prepared_ahead, resources
 from tasa.core.trails import Corpus
 from tasa.models.adam import Adam
 from tasa.models.base import Earlier, Model
-from tasa.models.devices import best_device, mixed_precision, prepared_ahead, using_cores
+from tasa.models.devices import best_device, mixed_precision, using_cores
 from tasa.training.workers import SINGLE_PROCESS, WorkerGroup
 
 log = logging.getLogger("tasa")
@@ -63,13 +64,14 @@ class Job:
         self, on_step: Callable[[History], None] = lambda history: None, workers: WorkerGroup = SINGLE_PROCESS
     ) -> tuple[Model, History]:
         """A run that resumes from a checkpoint ends with the weights of an undisturbed one."""
-        # A workers shares out each batch, so that it takes the steps that one process would.
+        # A group shares out each batch, so that it takes the steps that one process would.
         options = replace(self.options, batch_size=math.ceil(self.options.batch_size / workers.size))
-        with torch.random.fork_rng():
+        device = best_device()
+        with torch.random.fork_rng(devices=[device] * (device.type == "cuda")), using_cores(resources().threads):
             torch.manual_seed(options.seed)
             model = self.kind(self.sizes, options)
             model.prepare(self.corpus, self.earlier)
-            model.to(best_device())
+            model.to(device)
             with using_cores(model.training_cores):
                 history = _descend(model, self.corpus, self.checkpoints, on_step, workers)
             torch.manual_seed(options.seed)

@@ -14,7 +14,7 @@ from tasa.models.base import Model
 
 
 class WorkerGroup:
-    """A workers of one."""
+    """A group of one."""
 
     size = 1
     rank = 0

@@ -130,7 +130,7 @@ def stage(tmp_path):
 def events(delivery):
     assert delivery.refusal is None
     return (
-        pl.concat(pl.read_parquet(part.read_bytes()) for part in delivery.staged)
+        pl.concat((pl.read_parquet(part.read_bytes()) for part in delivery.staged), how="diagonal")
         .drop("row")
         .sort("timestamp", "user_id")
     )

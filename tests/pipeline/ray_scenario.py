@@ -15,8 +15,10 @@ import numpy as np
 import psutil
 
 from tasa.cli.launch.processes import LOOPBACK, Processes
+from tasa.ingest import merge
 from tasa.trails import build
-from tests.logs import Site, matrix, shop_log
+from tasa.trails.vocabulary import Vocabulary
+from tests.logs import Site, matrix, rich_log
 
 ADDRESS = f"{LOOPBACK}:6390"
 MODEL = {"name": "tasa", "dimensions": 16, "epochs": 6, "learning_rate": 0.02, "negatives": 16, "patience": 6}
@@ -46,8 +48,12 @@ def main(folder):
     bring_loopback_up()
     build.SHARD_EVENTS = 5_000
     local, remote = Site(folder / "local").configure(model=MODEL), Site(folder / "remote")
-    local.ingest(shop_log(users=900))
+    merge._TASK_EVENTS = 3_000
+    log = rich_log(users=900)
+    first = [local.write(part) for part in log.partition_by("category")]
+    again = [local.write(log[::2]), local.write(rich_log(users=900, days=61, events=2, seed=3))]
     local.copy_to(remote.folder).configure(model=MODEL, ray={"address": ADDRESS})
+    counts = [local.tasa("ingest", *files, "--attributes", "all", "--json").json["stored"] for files in (first, again)]
     seen = {"local": local.tasa("train", "--json").json}
     ray = str(Path(sys.executable).with_name("ray"))
     start = [ray, "start", "--head", "--block", "--num-cpus", "2", "--port", "6390", "--node-ip-address", LOOPBACK]
@@ -55,6 +61,11 @@ def main(folder):
     with Processes(folder / "logs", os.environ) as processes, ThreadPoolExecutor() as pool:
         processes.start("ray", start)
         processes.wait_until("Ray", lambda: b"runtime started" in processes.log("ray").read_bytes())
+        kill = pool.submit(kill_one_worker, "_write_shard")
+        stored = [
+            remote.tasa("ingest", *files, "--attributes", "all", "--json").json["stored"] for files in (first, again)
+        ]
+        seen["ingest"] = [kill.result(), stored == counts, remote.export("events").equals(local.export("events"))]
         checkpoint = remote.home / "checkpoints" / "checkpoint.safetensors"
         kills = [
             pool.submit(kill_one_worker, "RayTrainWorker", checkpoint.exists),
@@ -62,6 +73,7 @@ def main(folder):
         ]
         seen["remote"] = remote.tasa("train", "--json").json
         seen["killed"] = [kill.result() for kill in kills]
+        seen["vocabularies"] = [Vocabulary.load(site.home / "models/1").version for site in (local, remote)]
         on_ray = remote.export().sort("user_id")
         run = remote.registry().get_model_version("tasa", "1").run_id
         seen["epochs"] = len(remote.registry().get_metric_history(run, "train_loss"))

@@ -37,7 +37,7 @@ def test_good_files_go_in_and_the_run_fails_naming_the_bad(site):
     assert f"{good},12,no time" in listed
     assert "private words" not in listed
     pages = "".join(page.read_text() for page in Path(result.json["data_docs"]).parent.rglob("*.html"))
-    assert "A file was refused" in pages
+    assert "2 files not stored" in pages
     assert "https://" not in pages
     assert "?b?bad.csv" in pages
     assert "<b>bad" not in pages

@@ -17,7 +17,7 @@ import pytest
 ISOLATED = ["unshare", "--map-root-user", "--net"]
 
 
-def test_training_and_embedding_on_ray_with_workers_killed(tmp_path):
+def test_ingest_training_and_embedding_on_ray_with_workers_killed(tmp_path):
     if sys.platform != "linux" or subprocess.run([*ISOLATED, "true"]).returncode:
         pytest.skip("needs a network namespace")
     (tmp_path / "ray_bootstrap_config.yaml").write_text("{}")
@@ -37,6 +37,8 @@ def test_training_and_embedding_on_ray_with_workers_killed(tmp_path):
         done = subprocess.run(command, env=environment, cwd=Path(__file__).parents[2], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr[-3000:]
     seen = json.loads((tmp_path / "seen.json").read_text())
+    assert seen["ingest"] == [True, True, True]
+    assert seen["vocabularies"][0] == seen["vocabularies"][1]
     assert seen["killed"] == [True, True]
     assert (seen["users"], seen["epochs"]) == (900, 6)
     assert seen["difference"] < 1e-5

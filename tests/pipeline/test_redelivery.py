@@ -134,7 +134,7 @@ def test_the_later_delivery_wins_also_on_a_reload(running, log, correction):
     site.tasa("embed")
     assert_same_vectors(site.client.get(user(1)), site.client.get(user(1), site.status()["embeddings"]["as_of"]))
 
-    site.tasa("forget", "a stranger", user(119))  # every file is then read again
+    site.tasa("forget", "stranger", user(119))  # every file is then read again
     expected = [row for row in expected if row[0] != user(119)]
     assert site.tasa("ingest", original, "--json").json["forgotten"] == len(log) - len(expected)
     assert stored(site) == expected

@@ -174,3 +174,27 @@ def test_it_follows_runs_promotions_and_erasure_with_no_failed_request(site, log
         finally:
             done.set()
         assert asking.result() == {(1, 1), (2, 2)}
+
+
+def test_every_example_works_as_it_stands_and_names_no_user_without_the_key(http):
+    paths = http.get("/openapi.json").json()["paths"]
+    bodies = {
+        path: one["post"]["requestBody"]["content"]["application/json"] for path, one in paths.items() if "post" in one
+    }
+    assert {path: http.post(path, json=body["example"]).status_code for path, body in bodies.items()} == dict.fromkeys(
+        bodies, 200
+    )
+    assert len(bodies) == 5
+    assert all({"401", "409", "422", "503"} <= set(paths[path]["post"]["responses"]) for path in bodies)
+    public = http.get("/openapi.json", headers={"Authorization": ""})
+    assert (public.status_code, "person-" in public.text, "item-" in public.text) == (200, False, False)
+    assert http.get("/", headers={"Authorization": ""}).headers["location"] == "docs"
+
+
+@pytest.mark.parametrize("time", ["soon", "01/02/2024", "2024-03-13 09:00 IST"])
+def test_an_error_advises_no_setting(http, time):
+    row = {"user_id": "u", "timestamp": time}
+    for path, body in (("/v1/join", {"rows": [row]}), ("/v1/embed", {"events": [{**row, "activity": "a"}]})):
+        answer = http.post(path, json=body)
+        assert answer.status_code == 422
+        assert not any(word in answer.text for word in ("time_format", "date_order", "timezone", "set it", "--"))

@@ -33,6 +33,7 @@ def converted(old: Mapping[str, Tensor], blank: Mapping[str, Tensor]) -> dict[st
             for name in blank
             if name.startswith(("order.numbers", "order.next_rank"))
         },
+        "tokens.longest_trail": torch.tensor(2**62),
         "tokens.standing": old["tokens.reach"],
         "rhythm.chosen": chosen + (chosen >= _ADDED_STATISTIC),
         "rhythm.typical_idle": old["typical_idle"],

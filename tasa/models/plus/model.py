@@ -81,6 +81,10 @@ class TasaPlus(Model):
     def projections(self) -> list[Projection]:
         return [self.taste, self.recency, self.levels]
 
+    @property
+    def longest_trail(self) -> int:
+        return int(self.tokens.longest_trail)
+
     def read(self, trails: Trails) -> Events:
         return Events(trails, self.tokens, float(self.rhythm.time_scale))
 
@@ -172,7 +176,10 @@ class TasaPlus(Model):
         vectors = np.full((len(trails), self.width), np.nan, np.float32)
         filled = trails.lengths > 0
         if filled.any():
-            events = self.read(trails if filled.all() else trails.take(np.flatnonzero(filled)))
+            trails = trails if filled.all() else trails.take(np.flatnonzero(filled))
+            events = self.read(
+                trails if trails.lengths.max() <= self.longest_trail else trails.last(self.longest_trail)
+            )
             vectors[filled] = self.scaler.scaled(self._unscaled(events, self._inputs(events)))
         return vectors
 

@@ -17,7 +17,7 @@ from tasa.core.options import Options
 from tasa.core.trails import Array
 from tasa.models.adam import Adam
 from tasa.models.batches import length_buckets, padded_index, step_buckets
-from tasa.models.devices import steps_at_once
+from tasa.models.devices import recurrent, steps_at_once
 from tasa.models.plus.axes import principal_axes
 from tasa.models.plus.fitted import Fitted, product
 from tasa.models.plus.forecast import MIN_GAIN, Regression, ridge
@@ -113,7 +113,7 @@ class Order(Fitted):
 
     def read(self, steps: Steps) -> Tensor:
         inputs = self.symbols(steps.symbols).sum(2) + (self.numbers(steps.measures) * steps.ranks[..., None]).sum(2)
-        return self.encoder(torch.cat([inputs, steps.clock], dim=2))[0]
+        return recurrent(self.encoder, torch.cat([inputs, steps.clock], dim=2))[0]
 
     def loss(self, steps: Steps) -> Tensor:
         followed = steps.real[:, 1:]

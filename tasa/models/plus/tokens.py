@@ -18,6 +18,7 @@ VISIT_GAP = 1800  # seconds of silence that end a visit
 
 _MAX_SYMBOLS = 128
 _STEADY_REACH = 1.3
+_LONGEST_TRAIL = 50_000  # five times the longest that is trained on: a bot's vector then costs no more than this
 
 
 class Tokens(Fitted):
@@ -31,6 +32,7 @@ class Tokens(Fitted):
         self.activities = sizes.activities
         self.count = sizes.activities + sizes.categories - 1
         self.symbols = min(self.count, _MAX_SYMBOLS)
+        self.longest_trail: Array = np.array(_LONGEST_TRAIL)
         self.reach: Array = np.ones(self.count, np.float32)  # the share of users who have each token, or one user's
         self.standing: Array = self.reach  # the reach, but held still in a retrain: what tokens are ranked by
         self.symbol: Array = np.zeros(self.count, np.int32)
