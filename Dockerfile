@@ -11,7 +11,7 @@ COPY requirements.txt .
 ARG TORCH_INDEX=https://download.pytorch.org/whl/cpu
 RUN pip install --no-cache-dir --no-deps --constraint requirements.txt --index-url "$TORCH_INDEX" torch
 COPY . .
-RUN pip install --no-cache-dir --constraint requirements.txt ".[airflow,compose]" \
+RUN pip install --no-cache-dir --constraint requirements.txt ".[airflow,compose,postgres]" xgboost==3.2.0 \
     && rm -rf build tasa tasa.egg-info
 
 # A new volume takes the owner of the folder that it is mounted on.

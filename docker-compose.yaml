@@ -3,8 +3,8 @@
 name: tasa
 
 x-image: &image
-  build: .
-  image: tasa:0.2.0
+  image: tasa:0.3.0
+  pull_policy: never
   init: true
   restart: unless-stopped
 
@@ -71,6 +71,8 @@ services:
 
   airflow-init:
     <<: *airflow
+    build: .  # only here: services that each build one tag collide
+    pull_policy: build
     restart: "no"
     environment:
       <<: *airflow-environment
@@ -112,8 +114,12 @@ services:
     <<: *image
     working_dir: /var/lib/tasa/mlflow  # its users are in a SQLite file here
     command:
-      [mlflow, server, --app-name, basic-auth, --host, 0.0.0.0, --port, "5000", --workers, "1",
-       --artifacts-destination, /var/lib/tasa/mlflow/artifacts]
+      - sh
+      - -c
+      - >-
+        mlflow db upgrade "$$MLFLOW_BACKEND_STORE_URI" &&
+        exec mlflow server --app-name basic-auth --host 0.0.0.0 --port 5000 --workers 1
+        --artifacts-destination /var/lib/tasa/mlflow/artifacts
     environment:
       MLFLOW_BACKEND_STORE_URI: postgresql+psycopg2://tasa:${POSTGRES_PASSWORD:?run make .env}@postgres:5432/mlflow
       MLFLOW_AUTH_ADMIN_USERNAME: admin

@@ -17,6 +17,7 @@ import yaml
 from tasa import Client
 from tasa.cli.main import main
 from tasa.config import load_settings
+from tasa.core.files import write_json
 from tasa.store.home import Home
 
 START = datetime(2024, 1, 1, tzinfo=UTC)
@@ -179,3 +180,10 @@ class Site:
             return text.encode() in data or text in path.name
 
         return [path for path in self.home.rglob("*") if path.is_file() and holds(path)]
+
+
+def with_attributes(site):
+    """Files on the command line are read with all their columns, through the remembered flags of their source."""
+    path = site.home / "sources" / "default" / "0.json"
+    write_json(path, {"first_batch": 0, "settings": {"attributes": "all"}})
+    return site

@@ -11,7 +11,26 @@ from hypothesis import strategies as st
 
 from tasa.store.embeddings import Embeddings
 from tasa.store.home import Home
-from tests.logs import QUICK, assert_same_vectors, day, events_of, matrix, shop_log, user
+from tests.logs import QUICK, assert_same_vectors, day, events_of, matrix, rich_log, shop_log, user, with_attributes
+
+
+@pytest.fixture(scope="module")
+def log():
+    """The guarantees are tested on events with an attribute of each kind."""
+    return rich_log()
+
+
+@pytest.fixture(scope="module")
+def new_site(new_site):
+    return lambda **sections: with_attributes(new_site(**sections))
+
+
+@pytest.fixture(scope="module")
+def published(new_site, log):
+    site = new_site()
+    site.tasa("run", site.write(log))
+    return site
+
 
 both_models = pytest.mark.parametrize("model", ["tasa-plus", "tasa"])
 
@@ -178,7 +197,7 @@ def test_4_and_5_any_split_into_deliveries_gives_the_same_events_and_vectors(pub
 
 @pytest.fixture(scope="module")
 def whole(published, tmp_path_factory):
-    log = shop_log(users=5, days=70, events=5, seed=5).with_columns(pl.col("timestamp").dt.truncate("20d"))
+    log = rich_log(users=5, days=70, events=5, seed=5).with_columns(pl.col("timestamp").dt.truncate("20d"))
     log = pl.concat([log, log[:4], log[:2]]).with_columns(unmapped=pl.col("value") * 2)
     site = published.copy_to(tmp_path_factory.mktemp("whole"))
     site.ingest(log)

@@ -4,17 +4,18 @@ from __future__ import annotations
 
 import math
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import psutil
 
 T = TypeVar("T")
+_MAX_THREADS = 8  # more would only queue for the interpreter
 _CGROUP = Path("/sys/fs/cgroup")
 
 
@@ -66,3 +67,9 @@ def prepared_ahead(items: Iterator[T]) -> Iterator[T]:
         while (item := coming.result()) is not None:
             coming = thread.submit(next, items, None)
             yield item
+
+
+def in_parallel(work: Callable[..., T], *arguments: Iterable[Any]) -> list[T]:
+    """`map` on threads, for work that spends its time in libraries."""
+    with ThreadPoolExecutor(min(resources().threads, _MAX_THREADS)) as pool:
+        return list(pool.map(work, *arguments))

@@ -17,7 +17,7 @@ from tasa.ingest.ids import spelled, valid_text
 from tasa.ingest.table import Table
 
 Frame = Any
-_BATCH_ROWS = 1 << 21
+_BATCH_ROWS = 1 << 19
 _AS_TEXT = ("object", "extension<arrow.uuid>[pyarrow]")  # pandas types
 
 

@@ -5,14 +5,19 @@ from __future__ import annotations
 import os
 import shutil
 import sqlite3
+import subprocess
+import sys
 from contextlib import closing
 from pathlib import Path
 from urllib.parse import quote
 
 from mlflow import MlflowClient
 from mlflow.entities import Experiment, Param, ViewType
+from mlflow.exceptions import MlflowException
 
+from tasa.core.errors import TasaError
 from tasa.core.files import replacing
+from tasa.core.progress import log
 from tasa.store.home import Home
 
 
@@ -26,7 +31,7 @@ def tracking_uri(home: Home) -> str:
             with home.scratch() as scratch, replacing(database) as draft:
                 _client(scratch / "new.db").search_experiments()
                 _copy(scratch / "new.db", draft)
-        experiment = _client(database).get_experiment_by_name(home.settings.mlflow.name)
+        experiment = _migrated(home, database).get_experiment_by_name(home.settings.mlflow.name)
         place = experiment.artifact_location if experiment else ""
         if (
             experiment
@@ -41,6 +46,25 @@ def tracking_uri(home: Home) -> str:
             for run_id in outdated:
                 shutil.rmtree(artifacts / run_id, ignore_errors=True)
     return _uri(database)
+
+
+def _migrated(home: Home, database: Path) -> MlflowClient:
+    """A newer MLflow refuses an older database. A copy is migrated, and takes its place only if that succeeds."""
+    try:
+        return _client(database)
+    except MlflowException as error:
+        if "out-of-date database schema" not in str(error):
+            raise
+    log.info("Migrating MLflow's database. The old one is kept as %s", backup := database.with_suffix(".backup.db"))
+    with home.scratch() as scratch:
+        _copy(database, draft := scratch / "migrated.db")
+        command = [sys.executable, "-m", "mlflow", "db", "upgrade", _uri(draft)]
+        if (done := subprocess.run(command, capture_output=True, text=True)).returncode:
+            cause = done.stderr.strip().splitlines()[-1]
+            raise TasaError(f"{database} could not be migrated, and is unchanged. Did a newer MLflow write it? {cause}")
+        _copy(database, backup)
+        _copy(draft, database)
+    return _client(database)
 
 
 def create_experiment(client: MlflowClient, home: Home) -> str:

@@ -11,6 +11,7 @@ from typing import Any, Protocol
 
 import numpy as np
 import torch
+from threadpoolctl import threadpool_limits
 from torch import Tensor, nn
 
 from tasa.core.options import Options, Sizes
@@ -70,7 +71,8 @@ class Job:
         with torch.random.fork_rng(devices=[device] * (device.type == "cuda")), using_cores(resources().threads):
             torch.manual_seed(options.seed)
             model = self.kind(self.sizes, options)
-            model.prepare(self.corpus, self.earlier)
+            with using_cores(1), threadpool_limits(1, "blas"):  # it shares out whole blocks and groups of trails
+                model.prepare(self.corpus, self.earlier)
             model.to(device)
             with using_cores(model.training_cores):
                 history = _descend(model, self.corpus, self.checkpoints, on_step, workers)

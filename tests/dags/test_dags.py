@@ -14,6 +14,7 @@ from tasa.cli.launch.local_airflow import AIRFLOW, airflow_environment
 from tests.faults import CONTEXT
 from tests.logs import assert_same_vectors, events_of, user
 
+NOT_DUE = {"request_evaluation": "skipped"}
 FEED = {"shop": {"paths": "../feed"}}
 TASKS = {"tasks": {"shelf": {"category": "shelf-0", "days": 10}}}
 
@@ -112,7 +113,7 @@ def test_the_dags_and_the_plugin_use_only_the_public_interface():
 def test_a_week_in_the_life(site, database, log):
     airflow = Airflow(site.configure(sources=FEED, evaluation=TASKS), database)
     site.write(log, "feed/history.csv")
-    assert airflow.run("tasa_daily_embed") == ("success", {"embed": "skipped"})
+    assert airflow.run("tasa_daily_embed") == ("success", {"embed": "skipped", **NOT_DUE})
     assert site.status()["events"] == len(log)
 
     assert airflow.run("tasa_weekly_retrain", model="tasa") == ("success", {})
@@ -120,16 +121,17 @@ def test_a_week_in_the_life(site, database, log):
 
     assert airflow.run("tasa_evaluate") == ("success", {"compare": "skipped"})
     assert site.status()["evaluation"]["tasks"][0]["task"] == "shelf"
-    assert "AUC without" in airflow.log("tasa_evaluate")
+    assert "Can the vectors replace" in airflow.log("tasa_evaluate")
 
-    assert airflow.run("tasa_daily_embed") == ("success", {})
+    assert airflow.run("tasa_daily_embed") == ("success", NOT_DUE)
     assert site.status()["drift"][0]["users"] == 0
 
     site.write(events_of(("new", 61, "item-0-0")), "feed/today.csv")
     site.write("user_id,timestamp,activity\nx,never,y\n", "feed/broken.csv")
-    assert airflow.run("tasa_daily_embed") == ("failed", {"check_deliveries": "failed"})
+    assert airflow.run("tasa_daily_embed") == ("failed", {"check_deliveries": "failed", **NOT_DUE})
     assert "broken.csv: 1 of its 1 rows are unreadable" in airflow.log("tasa_daily_embed")
     assert site.client.get("new")["status"][0] == "ok"
+    assert "great_expectations" not in airflow.log("tasa_daily_embed")
 
     assert airflow.run("tasa_forget", users_file=str(site.write(f"user_id\n{user(5)}\nx\n"))) == ("success", {})
     assert "erased 1 of 2 listed users" in airflow.log("tasa_forget")
@@ -141,7 +143,7 @@ def test_a_week_in_the_life(site, database, log):
 def test_a_silent_source_fails_the_daily_run(running, database):
     running.configure(sources={"default": {"paths": "../in", "max_silence_hours": 1e-5}})
     airflow = Airflow(running, database)
-    assert airflow.run("tasa_daily_embed") == ("failed", {"check_sources_alive": "failed"})
+    assert airflow.run("tasa_daily_embed") == ("failed", {"check_sources_alive": "failed", **NOT_DUE})
     assert "default has brought nothing new" in airflow.log("tasa_daily_embed")
 
 
@@ -155,6 +157,13 @@ def test_runs_with_nothing_to_do_and_a_misspelt_parameter(running, database):
     assert airflow.champion_events() == 0
     assert airflow.run("tasa_daily_embed", ful=True)[0] == "failed"
     assert "Unknown parameters: ful" in airflow.log("tasa_daily_embed")
+
+
+def test_a_model_is_tried_then_promoted_by_hand_and_the_daily_run_asks_for_its_evaluation(running, database):
+    airflow = Airflow(running.configure(evaluation=TASKS), database)
+    assert airflow.run("tasa_weekly_retrain", no_promote=True) == ("success", {"announce_champion": "skipped"})
+    running.tasa("promote", 2)
+    assert (airflow.run("tasa_daily_embed"), airflow.champion_events()) == (("success", {}), 1)
 
 
 def test_the_daily_and_weekly_runs_overlap(running, database, log):

@@ -6,9 +6,9 @@ import httpx
 
 
 class AirflowApi:
-    def __init__(self, port, password):
+    def __init__(self, port, password, user="admin"):
         self.http = httpx.Client(base_url=f"http://127.0.0.1:{port}", timeout=60, trust_env=False)
-        token = self.http.post("/auth/token", json={"username": "admin", "password": password}).json()["access_token"]
+        token = self.http.post("/auth/token", json={"username": user, "password": password}).json()["access_token"]
         self.http.headers["Authorization"] = f"Bearer {token}"
 
     def wait_for_dags(self):
@@ -17,12 +17,15 @@ class AirflowApi:
     def trigger(self, dag_id):
         self.http.post(f"/api/v2/dags/{dag_id}/dagRuns", json={"logical_date": None}).raise_for_status()
 
-    def outcome(self, dag_id):
-        """The one triggered run of this DAG, once it has ended."""
+    def pause(self, dag_id, paused=True):
+        self.http.patch(f"/api/v2/dags/{dag_id}", json={"is_paused": paused}).raise_for_status()
+
+    def outcome(self, dag_id, scheduled=False):
+        """The first triggered, or scheduled, run of this DAG, once it has ended."""
 
         def ended():
             runs = self.http.get(f"/api/v2/dags/{dag_id}/dagRuns").json()["dag_runs"]
-            runs = [run for run in runs if run["run_type"] != "scheduled"]
+            runs = [run for run in runs if (run["run_type"] == "scheduled") == scheduled][:1]
             return runs and all(run["state"] in ("success", "failed") for run in runs) and runs
 
         (run,) = eventually(ended)

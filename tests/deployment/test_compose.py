@@ -33,6 +33,7 @@ def test_it_is_private_by_default(secrets):
         assert re.search(r":\d+\.\d+", service["image"])
         assert all(port.startswith("127.0.0.1:") for port in service.get("ports", []))
         assert "healthcheck" in service or name == "airflow-init"
+    assert [name for name, one in yaml.safe_load(TEXT)["services"].items() if "build" in one] == ["airflow-init"]
     assert re.search(r"^USER [1-9]", (ROOT / "Dockerfile").read_text(), re.MULTILINE)
 
 
@@ -45,6 +46,11 @@ def on_this_machine(folder, secrets, ports):
     )
     text = re.sub(r"\b(5432|8080|5000|8000)\b", lambda found: str(ports[found[0]]), text)
     text = text.replace("/data", f"{folder}/data").replace("/var/lib/tasa", str(folder)).replace("/opt/tasa", str(ROOT))
+    text = (
+        text.replace("$$", "$")
+        .replace("admin:admin", "admin:admin,guest:viewer")
+        .replace("'{\"admin", '\'{"guest": "guest", "admin')
+    )
     return yaml.safe_load(re.sub(r"\$\{(\w+):\?[^}]*}", lambda found: secrets[found[1]], text))
 
 
@@ -56,6 +62,7 @@ def test_the_scheduler_runs_the_weekly_evaluation_and_daily_dags(tmp_path, secre
         (tmp_path / name).mkdir(parents=True)
     settings = {
         "sources": {"shop": {"paths": "feed"}},
+        "schedules": {"daily": "* * * * *"},
         "evaluation": {"tasks": {"t": {"category": "shelf-0", "days": 9}}},
     }
     (tmp_path / "data/tasa.yaml").write_text(yaml.safe_dump(QUICK | settings))
@@ -65,6 +72,7 @@ def test_the_scheduler_runs_the_weekly_evaluation_and_daily_dags(tmp_path, secre
     def command(name, words):
         service = compose["services"][name]
         variables = [f"{key}={value}" for key, value in service["environment"].items()]
+        variables += ["AIRFLOW__CORE__AUTH_MANAGER=tests.deployment.restricted.Restricted", f"PYTHONPATH={ROOT}"]
         return ["env", "--chdir", service.get("working_dir", str(tmp_path)), *variables, *words]
 
     with (
@@ -84,14 +92,16 @@ def test_the_scheduler_runs_the_weekly_evaluation_and_daily_dags(tmp_path, secre
                 processes.wait_until(
                     name, lambda check=check: subprocess.run(check, capture_output=True).returncode == 0
                 )
+            if "mlflow" in group:
+                (airflow := AirflowApi(ports["8080"], secrets["AIRFLOW_PASSWORD"])).wait_for_dags()
+                airflow.pause("tasa_daily_embed")
 
-        airflow = AirflowApi(ports["8080"], secrets["AIRFLOW_PASSWORD"])
-        airflow.wait_for_dags()
         airflow.trigger("tasa_weekly_retrain")
         assert airflow.outcome("tasa_weekly_retrain")["state"] == "success"
         events_of(("new", 61, "item-0-0")).write_csv(tmp_path / "data/feed/today.csv")
-        airflow.trigger("tasa_daily_embed")
-        assert airflow.outcome("tasa_daily_embed")["state"] == "success"
+        airflow.pause("tasa_daily_embed", False)
+        assert airflow.outcome("tasa_daily_embed", scheduled=True)["state"] == "success"
+        airflow.pause("tasa_daily_embed")
         evaluation = airflow.outcome("tasa_evaluate")
         assert (evaluation["run_type"], evaluation["state"]) == ("asset_triggered", "success")
 
@@ -108,3 +118,13 @@ def test_the_scheduler_runs_the_weekly_evaluation_and_daily_dags(tmp_path, secre
             )
             assert found.json()["rows"][0]["status"] == "ok"
         assert "Version 1" in airflow.http.get("/tasa/").text
+
+        guest = AirflowApi(ports["8080"], "guest", "guest").http
+        assert guest.get("/api/v2/dags/tasa_evaluate").status_code == 200
+        assert {guest.get(page).status_code for page in ("/tasa/", "/tasa/data-docs/index.html")} == {403}
+        locked_out = command(
+            "embeddings", ["MLFLOW_TRACKING_PASSWORD=not-the-password", f"PATH={path}", "tasa", "train"]
+        )
+        refused = subprocess.run(locked_out, capture_output=True, text=True)
+        assert (refused.returncode, "MLflow at 127.0.0.1" in refused.stderr) == (1, True)
+        assert "not-the-password" not in refused.stderr

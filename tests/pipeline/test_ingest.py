@@ -39,7 +39,7 @@ def test_good_files_go_in_and_the_run_fails_naming_the_bad(site):
     pages = "".join(page.read_text() for page in Path(result.json["data_docs"]).parent.rglob("*.html"))
     assert "2 files not stored" in pages
     assert "https://" not in pages
-    assert "?b?bad.csv" in pages
+    assert "&lt;b&gt;bad.csv" in pages
     assert "<b>bad" not in pages
 
 

@@ -63,3 +63,13 @@ def test_a_moved_home_keeps_its_runs_version_numbers_and_files(running, tmp_path
         )
         assert Path(version.source.removeprefix("file://"), "MLmodel").is_file()
     assert moved.tasa("train", "--json").json["version"] == 4
+
+
+def test_the_database_of_an_older_mlflow_is_migrated(site, log):
+    from alembic import command
+    from mlflow.store.db.utils import _get_alembic_config
+
+    database = site.home / "mlflow" / "mlflow.db"
+    command.downgrade(_get_alembic_config(f"sqlite:///{database}"), "-1")
+    site.tasa("run", site.write(log))
+    assert (site.alias(), database.with_suffix(".backup.db").exists()) == (1, True)

@@ -1,6 +1,5 @@
 """Every way to a user's vector gives the same vector."""
 
-import sys
 from dataclasses import replace
 
 import mlflow
@@ -79,7 +78,6 @@ def test_the_model_carries_how_each_source_was_prepared(mixed, tmp_path, monkeyp
     events = as_delivered(mixed.export("events"))
     assert_same_vectors(mixed.copy_to(tmp_path).configure().client.embed(events), mixed.export())
 
-    monkeypatch.setattr(sys, "path", list(sys.path))  # MLflow puts the model's own code first
     model = mlflow.pyfunc.load_model(mixed.registry().get_model_version("tasa", "1").source)
     assert_same_vectors(pl.DataFrame(model.predict(events.to_pandas())), mixed.export())
     with pytest.raises(Exception, match="one time"):

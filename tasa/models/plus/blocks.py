@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from tasa.core.resources import in_parallel
 from tasa.core.trails import Array
 from tasa.models.plus.axes import principal_axes, rotated
 from tasa.models.plus.fitted import Fitted, product
@@ -128,21 +129,27 @@ def fit_projections(
     `given` holds columns that the vector has already. `earlier` holds each part's earlier vectors, to stay close to.
     """
     split = split_users(len(events), rng)
-    halves = random_halves(events, np.flatnonzero(split[1]), _HALVED_EVENTS, rng)
-    features = [part.features(events) for part in parts]
-    candidates: list[list[_Candidate]] = []
-    for part, own, old in zip(parts, features, earlier, strict=True):
-        halved = [part.features(half) for half in halves if len(half) > 1]
-        candidates.append([_Candidate(block, own, old) for block in part.blocks(events, own) if len(block.rows)])
-        for candidate in candidates[-1]:
-            candidate.assess(width, split, halved, rng)
-    everyone = [candidate for group in candidates for candidate in group]
-    widths = _share_out(everyone, width, given[split[1]][:_COMPARED_USERS])
-    remaining = iter(widths)
-    for part, own, group in zip(parts, features, candidates, strict=True):
-        vectors = [candidate.vectors(next(remaining), own.shape[1], rng) for candidate in group]
-        part.vectors = np.hstack([np.zeros((own.shape[1], 0), np.float32), *vectors])
-    return [part.project(own) for part, own in zip(parts, features, strict=True)]
+    halves = [half for half in random_halves(events, np.flatnonzero(split[1]), _HALVED_EVENTS, rng) if len(half) > 1]
+    features = in_parallel(lambda part: [part.features(some) for some in (events, *halves)], parts)
+    asked = [(place, block) for place, part in enumerate(parts) for block in part.blocks(events, features[place][0])]
+    asked = [(place, block) for place, block in asked if len(block.rows)]
+
+    def assessed(place: int, block: Block, own_rng: np.random.Generator) -> _Candidate:
+        candidate = _Candidate(block, features[place][0], earlier[place])
+        candidate.assess(width, split, features[place][1:], own_rng)
+        return candidate
+
+    owners, blocks = [place for place, _ in asked], [block for _, block in asked]
+    candidates = in_parallel(assessed, owners, blocks, rng.spawn(len(asked)))
+    widths = _share_out(candidates, width, given[split[1]][:_COMPARED_USERS])
+    sizes = [own[0].shape[1] for own in features]
+    vectors = in_parallel(
+        _Candidate.vectors, candidates, widths, [sizes[owner] for owner in owners], rng.spawn(len(asked))
+    )
+    for place, part in enumerate(parts):
+        own = (one for one, owner in zip(vectors, owners, strict=True) if owner == place)
+        part.vectors = np.hstack([np.zeros((sizes[place], 0), np.float32), *own])
+    return [part.project(own[0]) for part, own in zip(parts, features, strict=True)]
 
 
 def _share_out(candidates: list[_Candidate], width: int, given: Array) -> Array:

@@ -12,6 +12,7 @@ from torch import Tensor
 
 from tasa.core.idle import IdleCurves
 from tasa.core.options import Dimension, Names, Options, Sizes
+from tasa.core.resources import in_parallel
 from tasa.core.trails import Array, Corpus, Trails
 from tasa.models.base import ActivityTable, Earlier, Model
 from tasa.models.devices import using_cores
@@ -100,7 +101,7 @@ class TasaPlus(Model):
             start = None
             if earlier and old:
                 start = earlier_weights(cuts.table, earlier, old.forecast.table, old.forecast.vectors)
-            regression = self.forecast.fit(cuts, self._inputs(cuts.past), forecasts, start, rng)
+            regression = self.forecast.fit(cuts, cuts.past.each(self._inputs), forecasts, start, rng)
             self._try_encoder(events, regression, old, rng)
         self._sample = _Sample(events, inputs, regression, old)
 
@@ -111,8 +112,7 @@ class TasaPlus(Model):
         if earlier:
             self.tokens.take_over(_model_of(earlier).tokens, earlier_tokens(earlier))
         events = self.read(trails)
-        self.taste.fit(events, rng)
-        self.levels.fit(events, rng)
+        in_parallel(lambda part, own_rng: part.fit(events, own_rng), (self.taste, self.levels), rng.spawn(2))
         if earlier:
             old = _model_of(earlier)
             self.taste.score.average_with(old.taste.score, earlier_tokens(earlier))
@@ -121,7 +121,7 @@ class TasaPlus(Model):
 
     def _fit_projections(self, events: Events, width: int, earlier: Earlier | None, rng: np.random.Generator) -> Array:
         """Fill the columns of `width` that rhythm leaves, and return the sample's `_inputs`."""
-        statistics = statistics_table(events)
+        statistics = events.each(statistics_table)
         essential = min(_ESSENTIAL_STATISTICS, self.width / 3)
         self.rhythm.choose(statistics, math.ceil(max(self.rhythm_share * self.width, essential)))
         starts: list[Array | None] = [None] * len(self.projections)

@@ -157,7 +157,7 @@ class Order(Fitted):
         self, forecast: Regression, levels: Levels, width: int, earlier: Array | None, rng: np.random.Generator
     ) -> None:
         """A column for each direction among the outcomes in which the states improve the forecast of the test users."""
-        states = self.states(forecast.cuts.past, levels)
+        states = forecast.cuts.past.each(lambda some: self.states(some, levels))
         deviation = np.maximum(states.std(axis=0), _MIN_DEVIATION)
         better = Regression(forecast.cuts, np.hstack([forecast.inputs, states / deviation]))
         directions = principal_axes(better.predicted - forecast.predicted, width, rng)[0]

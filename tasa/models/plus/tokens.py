@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -10,12 +11,14 @@ from scipy import sparse
 
 from tasa.core.clock import SECOND
 from tasa.core.options import Sizes
+from tasa.core.resources import in_parallel
 from tasa.core.trails import UNKNOWN, Array, Trails
 from tasa.models.base import Earlier
 from tasa.models.plus.fitted import Fitted
 
 VISIT_GAP = 1800  # seconds of silence that end a visit
 
+_GROUP_EVENTS = 100_000
 _MAX_SYMBOLS = 128
 _STEADY_REACH = 1.3
 _LONGEST_TRAIL = 50_000  # five times the longest that is trained on: a bot's vector then costs no more than this
@@ -94,6 +97,10 @@ class Events:
     def of(self, trails: Trails) -> Events:
         """Other trails, read in the same way."""
         return Events(trails, self.tokens, self.time_scale)
+
+    def each(self, work: Callable[[Events], Array]) -> Array:
+        """`work` gives a row for each trail. In groups that stay in a core's cache, it runs several times as fast."""
+        return np.vstack(in_parallel(lambda trails: work(self.of(trails)), self.trails.chunks(_GROUP_EVENTS)))
 
     @cached_property
     def owner(self) -> Array:
