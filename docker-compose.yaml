@@ -1,4 +1,4 @@
-# PostgreSQL, Airflow, MLflow and the embedding service. See docs/operations.md.
+# PostgreSQL, Airflow, MLflow and the embedding service. See docs/deployment.md.
 # `make .env` writes the secrets. ./data holds tasa.yaml and the event files.
 name: tasa
 
