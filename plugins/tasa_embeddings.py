@@ -82,19 +82,22 @@ def _file(folder: Path, name: str) -> FileResponse:
     return FileResponse(path, headers={"Content-Security-Policy": policy})
 
 
-def _mlflow_link() -> list[dict[str, str]]:
+_IN_THE_MENU = {"destination": "nav", "nav_top_level": True}
+
+
+def _mlflow_link() -> list[dict[str, Any]]:
     """It stands in Airflow's menu, because the page's frame may open no other site."""
     try:
         address = Pipeline().settings.mlflow.versions_url
     except TasaError:  # the page will name the mistake
         return []
-    return [{"name": "MLflow", "href": address, "destination": "nav"}] if address else []
+    return [{"name": "MLflow", "href": address, **_IN_THE_MENU}] if address else []
 
 
 class Embeddings(AirflowPlugin):
     name = "tasa"
     fastapi_apps: ClassVar[list[Any]] = [{"app": app, "url_prefix": "/tasa", "name": "tasa"}]  # type: ignore[misc]
     external_views: ClassVar[list[Any]] = [  # type: ignore[misc]
-        {"name": "Embeddings", "href": "/tasa/", "destination": "nav", "url_route": "embeddings"},
+        {"name": "Embeddings", "href": "/tasa/", "url_route": "embeddings", **_IN_THE_MENU},
         *_mlflow_link(),
     ]

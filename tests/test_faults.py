@@ -13,7 +13,7 @@ from tasa.store.embeddings import Embeddings
 from tasa.store.home import Home
 from tasa.training import loop
 from tests.faults import Child
-from tests.logs import assert_same_vectors, events_of, rich_log, shop_log, user, with_attributes
+from tests.logs import assert_same_vectors, events_of, rich_log, user, with_attributes
 
 NEWS = rich_log(users=30, days=70, events=4, seed=9)
 
@@ -137,7 +137,7 @@ def test_a_daily_run_goes_through_while_training_and_the_new_champion_keeps_its_
 
 @pytest.mark.parametrize("command", ["ingest", "embed", "train", "export"])
 def test_a_full_disk(running, command):
-    news, out = running.write(shop_log(users=300, seed=2)), running.write("kept", "out.csv")
+    news, out = running.write(rich_log(users=300, seed=2)), running.write("kept", "out.csv")
     if command != "ingest":
         running.tasa("ingest", news)
     arguments = {"ingest": [news], "export": ["events", out]}.get(command, [])

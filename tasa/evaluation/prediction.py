@@ -59,7 +59,7 @@ class Predictor:
     def fit(db: Database, name: str, inputs: Inputs, oldest: int, until: int) -> Predictor:
         """From the label windows between `oldest` and `until`."""
         rows = _snapshots(db, name, inputs.task, oldest, until)
-        users, times = pl.concat(part.users for part in rows), np.concatenate([part.times for part in rows])  # type: ignore[misc]
+        users, times = pl.concat(part.users for part in rows), np.concatenate([part.times for part in rows])
         labels, age = (
             np.concatenate([part.labels for part in rows]),
             np.repeat(np.arange(len(rows)), [len(p.users) for p in rows]),

@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection
 from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol
 
 import polars as pl
 import pyarrow as pa
@@ -120,7 +120,8 @@ class Stager:
             ]
             for name, role in zip(expected_columns(source), roles, strict=True):
                 table.require(name, delivery.setting(role))
-        last_row, first, at_midnight, parts = 0, None, True, []
+        last_row, first, at_midnight = 0, None, True
+        parts: list[Any] = []
         # One thread reads ahead, and others hash and write what has been parsed.
         with ThreadPoolExecutor(threads := min(resources().threads, _MAX_THREADS)) as pool:
             for batch in prepared_ahead(table.batches):

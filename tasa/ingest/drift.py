@@ -33,7 +33,7 @@ def measure_drift(db: Database, reader: SourceReader, state: EventsState) -> lis
     if not (deliveries and totals and totals.events and state.body):
         return []
     offered = sum(delivery.events for delivery in deliveries)
-    share = min(1, max(_SAMPLED_STORED / totals.events, _SAMPLED_NEW / max(1, offered)))
+    share = min(1, max(_SAMPLED_STORED / (totals.events + offered), _SAMPLED_NEW / max(1, offered)))
     sample = {"source": reader.name, "newest": min(totals.newest, state.body.end), "end_bucket": int(share * BUCKETS)}
     db.view_query("history", **sample)
     db.keep("judged", **sample, min_users=_MIN_USERS)
@@ -134,7 +134,7 @@ def _volume(reader: SourceReader, events: int, busiest_day: float, usual_day: fl
         return [
             f"The source {reader.name} brought {busiest_day:,.0f} events for one day, against {usual_day:,.0f} usually."
         ]
-    usual = min(usual_day, median(named for _, named in reader.memory.recent or [(0, usual_day)]))
+    usual = min(usual_day, median([named for _, named in reader.memory.recent] or [usual_day]))
     if events * _VOLUME_TIMES < usual >= _MIN_ROWS:
         return [f"The source {reader.name} brought only {counted(events, 'event')}, against {usual:,.0f} usually."]
     return []

@@ -78,7 +78,8 @@ def ingest(
             reader.stage(stager, max(read, default=-1) + 1)
             read |= reader.read
 
-        outcome, warnings = Outcome(), []
+        outcome = Outcome()
+        warnings: list[str] = []
         if read:
             before.attach(db)
             merge, warnings = _checked(home, db, before, readers, replacing, accept)

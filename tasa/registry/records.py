@@ -132,7 +132,8 @@ def record_evaluation(home: Home, summary: Mapping[str, Any]) -> None:
 
 def _task_metrics(tasks: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
     """Tasks whose names MLflow would spell alike are told apart by a checksum."""
-    uses, metrics = Counter(metric_name(task["task"]) for task in tasks), {}
+    uses = Counter(metric_name(task["task"]) for task in tasks)
+    metrics: dict[str, float] = {}
     for task in tasks:
         name = metric_name(task["task"])
         name += f"_{zlib.crc32(task['task'].encode()):08x}" * (uses[name] > 1)

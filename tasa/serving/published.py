@@ -51,8 +51,8 @@ class PublishedRun:
         self._events: Events | None = None
         self.last_segments: tuple[int, Segments] | None = None
         served = {self.published.space: self.published.model_version, **self.published.earlier_spaces}
-        loaded: dict[str, ModelVersion] = before._models if before and _is_same_home(before, self) else {}
-        self._models = {
+        loaded = before._models if before and _is_same_home(before, self) else {}
+        self._models: dict[str, ModelVersion] = {
             space: loaded[space]
             if space in loaded and loaded[space].version == version
             else ModelVersion(home, version)

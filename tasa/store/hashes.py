@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import TypeAlias
+
 import numpy as np
 import polars as pl
 import pyarrow as pa
@@ -10,7 +12,7 @@ from xxhash import xxh3_64_intdigest
 from tasa.core.schema import BUCKETS, CATEGORIES
 from tasa.core.trails import Array
 
-Column = pl.Series | pa.Array | pa.ChunkedArray
+Column: TypeAlias = pl.Series | pa.Array | pa.ChunkedArray
 
 
 def content_hashes(events: pl.DataFrame | pa.Table) -> Array:

@@ -83,7 +83,7 @@ class Vocabulary:
         words = counts["words"].select(word="value", users="users") if texts else pl.DataFrame(_TABLES["words"])
         words = words.sort("users", "word", descending=[True, False]).head(size)
         attributes = attributes_in([*attributes_in(filled, "number"), *category_columns, *texts * bool(len(words))])
-        return Vocabulary(*map(_as_arrow, (activities, categories, words)), attributes)
+        return Vocabulary(_as_arrow(activities), _as_arrow(categories), _as_arrow(words), attributes)
 
     @staticmethod
     def of(activities: pa.Table = _TABLES["activities"]) -> Vocabulary:

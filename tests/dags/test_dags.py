@@ -83,7 +83,7 @@ assert not bag.import_errors, bag.import_errors
 assert not {"torch", "mlflow", "great_expectations"} & set(sys.modules)
 for dag in bag.dags.values():
     assert "tasa" in dag.tags and dag.doc_md and not dag.catchup
-    assert all(task.retries for task in dag.tasks)
+    assert all(bool(task.retries) != (task.task_id == "check_deliveries") for task in dag.tasks)
     assert all({"type", "title"} <= set(dag.params.get_param(name).schema) for name in dag.params)
 print(*sorted(bag.dags))
 """

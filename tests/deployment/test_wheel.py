@@ -38,4 +38,4 @@ def test_the_wheel_is_whole_and_runs_outside_the_checkout(tmp_path, log):
     )
     assert done.returncode == 0, done.stderr
     assert "Embedded 120 users" in done.stdout
-    assert (tmp_path / ".tasa/reports/evaluations/1.html").exists()
+    assert list(tmp_path.glob(".tasa/reports/evaluations/1-*.html"))

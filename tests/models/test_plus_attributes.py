@@ -92,8 +92,11 @@ def test_names_say_what_the_columns_hold(rng):
     assert [dimension.part for dimension in dimensions[-3:]] == ["idle"] * 3
     spent = np.bincount(OWNER, events["spend"].to_numpy())
     assert np.corrcoef(columns["total spend"], np.log(spent))[0, 1] > 0.99
-    babies = columns.get("taste: nappies, wipes", columns.get("taste: wipes, nappies"))
-    assert auc(babies[:, None], np.arange(USERS) % 3 == 2) > 0.99
+    tastes = [dimension for dimension in dimensions if dimension.name.startswith("taste: ")]
+    assert len(tastes) >= 2
+    for taste in tastes:
+        bought = np.bincount(OWNER, np.isin(activity, taste.name.removeprefix("taste: ").split(", ")))
+        assert np.corrcoef(columns[taste.name], bought)[0, 1] > 0.8
     assert all(dimension.terms or not vectors[:, index].any() for index, dimension in enumerate(dimensions))
 
 

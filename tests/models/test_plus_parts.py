@@ -168,7 +168,7 @@ def test_a_token_keeps_its_symbol_until_it_falls_far_behind():
 
 def test_the_sample_is_bounded_and_drawn_from_every_shard(monkeypatch, rng):
     monkeypatch.setattr(sampling, "_EVENTS", (3000, 3000))
-    monkeypatch.setattr(sampling, "_MAX_TRAIL", 50)
+    monkeypatch.setattr(sampling, "MAX_SAMPLED_EVENTS", 50)
     shards = [daily(np.full((200, 10 * activity), activity)) for activity in (1, 2, 10)]
     drawn = sampling.sample_users(Corpus(shards, shards[0], DAY), 11, rng)
     assert np.bincount(drawn.activity)[[1, 2, 10]] == pytest.approx(1000, abs=50)

@@ -7,6 +7,10 @@ import polars as pl
 from tests.logs import assert_same_vectors, day, events_of, user
 
 
+def usual_events(log, users, on):
+    return log.sample(len(users), seed=0).with_columns(user_id=pl.Series(users), timestamp=day(on))
+
+
 def as_of(site):
     return datetime.fromisoformat(site.status()["embeddings"]["as_of"])
 
@@ -21,7 +25,7 @@ def test_a_straggler_is_kept_and_reported_and_counts_once_the_log_gets_there(run
     assert (status["events"], status["stragglers"], status["embeddings"]["up_to_date"]) == (len(log) + 20, 20, True)
     assert "20 events dated after the rest" in running.tasa("status").out
 
-    running.ingest(events_of(*((user(n), 403, "item-0-0") for n in range(15))))
+    running.ingest(usual_events(log, [user(n) for n in range(15)], 403))
     running.tasa("embed")
     assert as_of(running) == day(403) + timedelta(microseconds=1)
     assert running.client.get("odd")["status"][0] == "ok"
@@ -38,7 +42,7 @@ def test_a_row_ahead_of_the_clock_does_not_move_the_cut_off(site, log):
 def test_the_cut_off_stays_when_the_newest_user_is_erased_and_goes_back_when_a_far_jump_is(running, log):
     before, vectors = as_of(running), running.export()
     late = [f"late-{n}" for n in range(15)]
-    running.ingest(events_of(*((who, 900, "item-0-0") for who in late)))
+    running.ingest(usual_events(log, late, 900))
     running.tasa("embed")
     running.tasa("forget", *late[1:])
     running.tasa("embed")

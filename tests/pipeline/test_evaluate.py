@@ -37,7 +37,7 @@ def test_no_later_event_reaches_any_automatic_feature(new_site):
             features = AutomaticFeatures.fit(db, site.client.published_run().fitted.vocabulary, int(times[0]))
             names, table = features.of(db, users, times, Task(**SHELF))
         tables.append(table)
-    np.testing.assert_array_equal(*tables)
+    np.testing.assert_allclose(*tables, rtol=1e-6)  # sums in another order
     mine = log.filter(pl.col("timestamp") < day(30), user_id=user(0), category="shelf-0")
     row = dict(zip(names, table[0], strict=True))
     assert row["this task's events"] == row["count of category shelf-0"] == len(mine)

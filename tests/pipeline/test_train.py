@@ -80,7 +80,7 @@ def test_a_space_that_holds_the_model_back_is_reported(large, tmp_path, monkeypa
 
 
 def test_a_bot_cannot_blind_the_gate_or_the_alignment(large, tmp_path):
-    names = pl.Series([f"bot-{n}" for n in range(5_000)])
+    names = pl.Series([f"bot-{n}" for n in range(50_000)])
     bot = names.filter(pl.Series(np.isin(buckets_of(names), range(0, 300, 10))))[0]  # early in samples, and held out
     site = large.copy_to(tmp_path)
     flood = pl.select(

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+from tests.faults import Child
 from tests.logs import Site, assert_same_vectors, matrix
 
 LOAD = """
@@ -71,5 +72,5 @@ def test_the_database_of_an_older_mlflow_is_migrated(site, log):
 
     database = site.home / "mlflow" / "mlflow.db"
     command.downgrade(_get_alembic_config(f"sqlite:///{database}"), "-1")
-    site.tasa("run", site.write(log))
+    assert Child(site, "run", site.write(log)).result().code == 0  # MLflow checks a database once in each process
     assert (site.alias(), database.with_suffix(".backup.db").exists()) == (1, True)

@@ -1,8 +1,7 @@
 """The service answers as its OpenAPI document says, whatever it is sent."""
 
-import pytest
 import schemathesis
-from hypothesis import settings
+from hypothesis import given, settings
 from schemathesis.specs.openapi import checks
 
 from tasa.serving.http import api_key, create_app
@@ -15,15 +14,15 @@ CHECKS = [
 ]
 
 
-@pytest.fixture(scope="module")
-def document(published):
-    return schemathesis.openapi.from_asgi("/openapi.json", create_app(published.settings))
+def test_every_answer_is_documented(published):
+    document = schemathesis.openapi.from_asgi("/openapi.json", create_app(published.settings))
+    operations = [operation.ok() for operation in document.get_all_operations()]
+    assert len(operations) >= 5
+    for operation in operations:
 
+        @settings(max_examples=8)
+        @given(operation.as_strategy())
+        def answer(case):
+            case.call_and_validate(headers={"X-API-Key": api_key(published.settings)}, checks=CHECKS)
 
-lazy = schemathesis.pytest.from_fixture("document")
-
-
-@lazy.parametrize()
-@settings(max_examples=8)
-def test_every_answer_is_documented(case, published):
-    case.call_and_validate(headers={"X-API-Key": api_key(published.settings)}, checks=CHECKS)
+        answer()

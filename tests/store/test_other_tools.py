@@ -30,7 +30,9 @@ def test_after_a_compaction_all_is_read_and_a_user_is_erased_from_its_statistics
         assert DeltaTable(site.home / name).optimize.compact()["numFilesAdded"] == 1
     assert_same_vectors(site.export(), vectors, tolerance=0)
     assert site.status()["embeddings"]["up_to_date"]
-    assert site.ingest(events.select("user_id", "timestamp", "activity"))["stored"] == 0
+    assert (
+        site.ingest(events.select("user_id", "timestamp", "activity", "category", "value").drop_nulls())["stored"] == 0
+    )
     site.tasa("forget", user(0))
     assert site.files_holding(user(0)) == []
     assert len(site.export()) == 119

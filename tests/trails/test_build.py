@@ -19,11 +19,11 @@ def events_file(path, users, each):
     return path
 
 
-def test_the_memory_for_chosen_users_does_not_grow_with_the_others_events(tmp_path, monkeypatch):
-    monkeypatch.setattr("tasa.store.db.MEMORY_LIMIT", "100MB")
+def test_the_memory_for_chosen_users_does_not_grow_with_the_others_events(tmp_path):
     chosen = pa.array([*map(str, range(500)), *(f"stranger {n}" for n in range(2 * BUCKETS))])
-    with Database() as db:
-        db._connection.execute("SET threads = 2")  # each has buffers of its own
+    with Database(tmp_path) as db:
+        # Without spilling. Each thread has buffers of its own.
+        db._connection.execute("SET memory_limit = '100MB'; SET temp_directory = ''; SET threads = 2")
         db.view_parts("events", [events_file(tmp_path / "events.parquet", 100_000, 20)], EVENTS)
         (part,) = read_trails(db, Vocabulary.of(), Selection(users=chosen))
     assert sorted(map(int, part.users.to_pylist())) == list(range(500))

@@ -3,8 +3,8 @@ import pytest
 import torch
 
 from tasa.core.options import Options, Sizes
+from tasa.core.resources import prepared_ahead
 from tasa.core.trails import Corpus
-from tasa.models.devices import prepared_ahead
 from tasa.models.tasa import Tasa
 from tasa.training.loop import Job
 from tasa.training.resume import CheckpointFile

@@ -164,7 +164,8 @@ class Order(Fitted):
         directions = directions[:, better.gain_over(forecast.test_errors, directions) > MIN_GAIN]
         self.axes = ridge(states / deviation, better.predicted @ directions) / deviation[:, None]
         if earlier is not None and earlier.size and earlier.shape == self.axes.shape:
-            self.axes = self.axes @ orthogonal_procrustes(states @ self.axes, states @ earlier)[0]
+            centred = states - states.mean(axis=0)
+            self.axes = self.axes @ orthogonal_procrustes(centred @ self.axes, centred @ earlier)[0]
 
     def columns(self, events: Events, levels: Levels) -> Array:
         if not self.width:

@@ -20,7 +20,7 @@ from tasa.store.embeddings import Embeddings
 from tasa.store.home import Home
 from tests.logs import Site
 
-EXAMPLE = Path(__file__).parents[2] / "examples" / "yoochoose"
+EXAMPLE = Path(__file__).parents[3] / "examples" / "yoochoose"
 AUTOENCODERS = {"ae", "seq2seq", "ta-seq2seq", "isa", "tasa"}
 START = datetime(2024, 1, 1)
 USERS = 240
@@ -115,7 +115,7 @@ def test_the_terminal_shows_the_tables(full_run):
 
 def test_mlflow_gets_a_run_for_each_model_and_the_plots_but_no_user_and_no_version(full_run):
     folder, output, report = full_run
-    client = MlflowClient(*[tracking_uri(load_settings(folder / "tasa.yaml", folder / "home"))] * 2)
+    client = MlflowClient(*[tracking_uri(Home(load_settings(folder / "tasa.yaml", folder / "home")))] * 2)
     found = client.search_runs([client.get_experiment_by_name("tasa").experiment_id])
     runs = {run.info.run_name: run for run in found}
     assert set(runs) == {"compare", *(f"compare {name}" for name in MODELS)}
