@@ -7,6 +7,7 @@ import shutil
 import sqlite3
 import subprocess
 import sys
+import zlib
 from contextlib import closing
 from pathlib import Path
 from urllib.parse import quote
@@ -14,11 +15,14 @@ from urllib.parse import quote
 from mlflow import MlflowClient
 from mlflow.entities import Experiment, Param, ViewType
 from mlflow.exceptions import MlflowException
+from mlflow.version import VERSION
 
 from tasa.core.errors import TasaError
 from tasa.core.files import replacing
 from tasa.core.progress import log
 from tasa.store.home import Home
+
+_THIS_MLFLOW = zlib.crc32(VERSION.encode()) >> 1  # as SQLite's header can hold it
 
 
 def tracking_uri(home: Home) -> str:
@@ -30,8 +34,10 @@ def tracking_uri(home: Home) -> str:
         if not database.exists():
             with home.scratch() as scratch, replacing(database) as draft:
                 _client(scratch / "new.db").search_experiments()
+                _stamp(scratch / "new.db")
                 _copy(scratch / "new.db", draft)
-        experiment = _migrated(home, database).get_experiment_by_name(home.settings.mlflow.name)
+        _migrate(home, database)
+        experiment = _client(database).get_experiment_by_name(home.settings.mlflow.name)
         place = experiment.artifact_location if experiment else ""
         if (
             experiment
@@ -48,23 +54,34 @@ def tracking_uri(home: Home) -> str:
     return _uri(database)
 
 
-def _migrated(home: Home, database: Path) -> MlflowClient:
-    """A newer MLflow refuses an older database. A copy is migrated, and takes its place only if that succeeds."""
-    try:
-        return _client(database)
-    except MlflowException as error:
-        if "out-of-date database schema" not in str(error):
-            raise
-    log.info("Migrating MLflow's database. The old one is kept as %s", backup := database.with_suffix(".backup.db"))
+def _migrate(home: Home, database: Path) -> None:
+    """Another MLflow may have written the database. A copy is migrated, and takes its place only if that succeeds.
+
+    Left alone, MLflow refuses some older databases, and changes others in place.
+    """
+    with closing(sqlite3.connect(database, timeout=60)) as connection:
+        if connection.execute("PRAGMA user_version").fetchone()[0] == _THIS_MLFLOW:
+            return
     with home.scratch() as scratch:
         _copy(database, draft := scratch / "migrated.db")
-        command = [sys.executable, "-m", "mlflow", "db", "upgrade", _uri(draft)]
-        if (done := subprocess.run(command, capture_output=True, text=True)).returncode:
-            cause = done.stderr.strip().splitlines()[-1]
-            raise TasaError(f"{database} could not be migrated, and is unchanged. Did a newer MLflow write it? {cause}")
-        _copy(database, backup)
+        try:
+            _client(draft)
+        except MlflowException:
+            command = [sys.executable, "-m", "mlflow", "db", "upgrade", _uri(draft)]
+            if (done := subprocess.run(command, capture_output=True, text=True)).returncode:
+                raise TasaError(
+                    f"{database} could not be migrated, and is unchanged. Did a newer MLflow write it? "
+                    + done.stderr.strip().splitlines()[-1]
+                ) from None
+        _stamp(draft)
+        _copy(database, backup := database.with_suffix(".backup.db"))
         _copy(draft, database)
-    return _client(database)
+    log.info("MLflow's database is ready for MLflow %s. The old one is kept as %s", VERSION, backup)
+
+
+def _stamp(database: Path) -> None:
+    with closing(sqlite3.connect(database, timeout=60)) as connection:
+        connection.execute(f"PRAGMA user_version = {_THIS_MLFLOW}")
 
 
 def create_experiment(client: MlflowClient, home: Home) -> str:

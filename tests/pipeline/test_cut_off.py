@@ -42,7 +42,7 @@ def test_a_row_ahead_of_the_clock_does_not_move_the_cut_off(site, log):
 def test_the_cut_off_stays_when_the_newest_user_is_erased_and_goes_back_when_a_far_jump_is(running, log):
     before, vectors = as_of(running), running.export()
     late = [f"late-{n}" for n in range(15)]
-    running.ingest(usual_events(log, late, 900))
+    running.tasa("ingest", "--accept", running.write(usual_events(log, late, 900)))
     running.tasa("embed")
     running.tasa("forget", *late[1:])
     running.tasa("embed")

@@ -1,15 +1,16 @@
 """registry-0.2.0.tar.xz holds a home that release 0.2.0 wrote, with MLflow's files, its events and its vectors."""
 
 import shutil
+import sqlite3
 import subprocess
 import sys
 import tarfile
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 
-from tests.faults import Child
 from tests.logs import Site, assert_same_vectors, matrix
 
 LOAD = """
@@ -72,5 +73,7 @@ def test_the_database_of_an_older_mlflow_is_migrated(site, log):
 
     database = site.home / "mlflow" / "mlflow.db"
     command.downgrade(_get_alembic_config(f"sqlite:///{database}"), "-1")
-    assert Child(site, "run", site.write(log)).result().code == 0  # MLflow checks a database once in each process
+    with closing(sqlite3.connect(database)) as connection:
+        connection.execute("PRAGMA user_version = 0")
+    site.tasa("run", site.write(log))
     assert (site.alias(), database.with_suffix(".backup.db").exists()) == (1, True)

@@ -122,7 +122,8 @@ def test_mlflow_gets_a_run_for_each_model_and_the_plots_but_no_user_and_no_versi
     assert runs["compare cbow"].data.metrics["odd/auc"] == aucs(report["auc"][0])["LR(cbow)"]
     assert 0 < runs["compare isa"].data.metrics["reconstruction_rouge_1_free_running"] <= 1
     files = {artifact.path for artifact in client.list_artifacts(runs["compare"].info.run_id)}
-    assert files == {"reconstruction.png", "auc.png", "scarce_labels.png", "embedding_size.png", "comparison.json"}
+    plots = {"reconstruction.png", "auc.png", "scarce_labels.png", "embedding_size.png"}
+    assert files == {*plots, "comparison.json", "comparison.html"}
     assert "person-" not in f"{output}{report}{found}"
     assert not client.search_registered_models()
     assert Embeddings(Home(Site(folder).settings)).publication is None
