@@ -119,8 +119,13 @@ def log_in_and_train(page, airflow, password, api):
     keep(page, "task-log")
 
 
-def use_the_embeddings_page(page, airflow, api):
+def open_the_page(page, airflow):
+    page.goto(airflow)
     page.get_by_role("link", name="Embeddings").click()
+
+
+def use_the_embeddings_page(page, airflow, api):
+    open_the_page(page, airflow)
     view = page.frame_locator("iframe")
     expect(view.get_by_text("The first model.")).to_be_visible()
     expect(view.locator("section").first).to_contain_text(re.compile("Needs attention.*renamed.csv", re.DOTALL))
@@ -136,7 +141,7 @@ def use_the_embeddings_page(page, airflow, api):
     expect(view.get_by_role("heading", name="Should we use these embeddings?")).to_be_visible()
     keep(page, "report")
 
-    page.reload()
+    open_the_page(page, airflow)
     view.get_by_role("link", name="Data Docs").click()
     view.get_by_role("row").filter(has_text="1 file not stored").get_by_role("link").click()
     expect(view.locator("section").first).to_contain_text("there is no column 'user_id'")
@@ -148,7 +153,7 @@ def use_the_embeddings_page(page, airflow, api):
     assert api.http.get("/tasa/data-docs/..%2F..%2Fformat.json").status_code == 404
 
     page.evaluate("localStorage.setItem('theme', 'dark')")  # Airflow's own switch, on a system that is light
-    page.reload()
+    open_the_page(page, airflow)
     expect(view.locator("body")).to_have_css("background-color", "rgb(14, 19, 32)")
     keep(page, "plugin-dark")
     page.evaluate("localStorage.removeItem('theme')")
