@@ -160,6 +160,7 @@ def _notes(found: Problems, tasks: list[dict[str, Any]]) -> list[str]:
             "their timing could not be checked."
         )
     for key, what in (("coverage", "a vector"), ("features_coverage", "any of the team's features")):
-        if thin := [f"{task[key]:.0%} in {task['task']}" for task in tasks if (task[key] or 1) < 0.95]:
+        known = [task for task in tasks if task[key] is not None]
+        if thin := [f"{task[key]:.0%} in {task['task']}" for task in known if task[key] < 0.95]:
             notes.append(f"Only some rows have {what}: {', '.join(thin)}.")
     return notes
