@@ -20,7 +20,7 @@ _USERS = 865_000
 _COPY = """COPY (
     SELECT *, hash(user_id) % 65536 AS bucket, hash(timestamp, activity) AS content_hash
     FROM '{path}' ORDER BY bucket, user_id, timestamp
-) TO '{out}'"""
+) TO '{out}' (DICTIONARY_SIZE_LIMIT 0)"""  # with dictionaries, DuckDB takes seven times as long over this log
 
 
 def with_duckdb(path: Path) -> tuple[float, None]:

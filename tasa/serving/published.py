@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+import threading
+from collections.abc import Iterator, Sequence, Sized
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import replace
 from datetime import date
 from functools import cached_property
@@ -16,7 +17,9 @@ import pyarrow as pa
 
 from tasa.core import clock
 from tasa.core.errors import DamagedModel, NotFound, SpaceChanged, TasaError
+from tasa.core.files import is_remote
 from tasa.core.trails import Array
+from tasa.embedding.few_events import FEW
 from tasa.embedding.frames import embed_events
 from tasa.embedding.metadata import ModelMetadata, dimensions_frame
 from tasa.embedding.vectors import Vectors, vectors_at
@@ -37,6 +40,7 @@ if TYPE_CHECKING:
     from tasa.serving.segments import Segments
 
 Ids = Sequence[str | None]
+_BRIEF_CALLS = threading.Lock()  # they take turns: side by side, they lose more in handing the interpreter over
 
 
 class PublishedRun:
@@ -135,9 +139,11 @@ class PublishedRun:
         if history and (self._events is None or not self._events.is_current()):
             self._events = Events(self.home)
         stored = self._events if history else None
-        return embed_events(
-            self.fitted, events, until, cut=as_of is not None, stripped=lambda: self.stripped, history=stored
-        )
+        is_brief = isinstance(events, Sized) and len(events) <= FEW and not is_remote(self.table.folder)
+        with _BRIEF_CALLS if is_brief else nullcontext():
+            return embed_events(
+                self.fitted, events, until, cut=as_of is not None, stripped=lambda: self.stripped, history=stored
+            )
 
     def similar(self, seeds: Ids, count: int) -> tuple[list[str], Array]:
         """The users nearest to the seeds' mean direction, seeds left out. Seeds with no vector are passed over."""
