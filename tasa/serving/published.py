@@ -139,7 +139,7 @@ class PublishedRun:
         if history and (self._events is None or not self._events.is_current()):
             self._events = Events(self.home)
         stored = self._events if history else None
-        is_brief = isinstance(events, Sized) and len(events) <= FEW and not is_remote(self.table.folder)
+        is_brief = isinstance(events, Sized) and len(events) <= FEW and not is_remote(self.home.events)
         with _BRIEF_CALLS if is_brief else nullcontext():
             return embed_events(
                 self.fitted, events, until, cut=as_of is not None, stripped=lambda: self.stripped, history=stored
