@@ -23,6 +23,8 @@ def embedding_step(home: Path, full: bool) -> tuple[float, int]:
     """The imports are start-up; loading the model and logging to MLflow are not."""
     import mlflow.store.tracking.sqlalchemy_store  # noqa: F401
 
+    import tasa.embedding.fitted
+    import tasa.models.plus.model  # noqa: F401
     from tasa.pipeline.embed import embed
 
     with stopwatch() as elapsed:

@@ -27,6 +27,7 @@ from tasa.store.home import Home
 
 _SMALL_FILES = 16
 _ROW_GROUP = 1 << 15  # the least that is decoded to find one user
+_KEPT_ROWS = 4_000_000
 
 
 @dataclass(frozen=True)
@@ -64,6 +65,7 @@ class Events:
 
     def __init__(self, home: Home) -> None:
         self._snapshot = Snapshot(home.events, EVENTS, row_group=_ROW_GROUP)
+        self._decoded: dict[tuple[Path, int, tuple[str, ...]], tuple[pa.Table, Array]] = {}
         self._snapshot.schema = schema_with(self._snapshot.columns)
         self.version = self._snapshot.version
         self.rows = self._snapshot.rows
@@ -96,13 +98,29 @@ class Events:
         """Their events, from only the row groups that can hold them. For a few users this is far quicker than SQL."""
         wanted, schema = pa.array(users, pa.string()), pa.schema(map(schema_with(columns).field, columns))
         buckets, parts = np.sort(buckets_of(wanted)), [schema.empty_table()]
-        for path, (metadata, lowest, highest) in self._bucket_ranges.items():
-            groups = np.flatnonzero(np.searchsorted(buckets, lowest) < np.searchsorted(buckets, highest, "right"))
-            if len(groups):
-                with open_parquet(path, metadata) as file:
-                    for rows in (file.read_row_group(group, columns, use_threads=False) for group in groups):
-                        parts.append(conform(rows.filter(pc.is_in(rows["user_id"].cast(pa.string()), wanted)), schema))
-        return pa.concat_tables(parts)
+        for path, (_, lowest, highest) in self._bucket_ranges.items():
+            may_hold = np.searchsorted(buckets, lowest) < np.searchsorted(buckets, highest, "right")
+            for group in np.flatnonzero(may_hold).tolist():
+                rows, bucket = self._row_group(path, group, tuple(columns))
+                if len(near := np.flatnonzero(np.isin(bucket, buckets))):
+                    parts.append(conform(rows.take(near), schema))
+        rows = pa.concat_tables(parts)
+        return rows.filter(pc.is_in(rows["user_id"], wanted))
+
+    def _row_group(self, path: Path, group: int, columns: tuple[str, ...]) -> tuple[pa.Table, Array]:
+        """Its rows and their buckets. Any user may be in any daily file, so those of the smallest files are kept."""
+        if (decoded := self._decoded.get((path, group, columns))) is None:
+            with open_parquet(path, self._bucket_ranges[path][0]) as file:
+                rows = file.read_row_group(group, list({"bucket", *columns}), use_threads=False)
+            decoded = rows, rows["bucket"].to_numpy()
+            if path in self._smallest_files:
+                self._decoded[path, group, columns] = decoded
+        return decoded
+
+    @cached_property
+    def _smallest_files(self) -> set[Path]:
+        sizes = sorted((metadata.num_rows, path) for path, (metadata, _, _) in self._bucket_ranges.items())
+        return {path for _, path in sizes[: np.searchsorted(np.cumsum([rows for rows, _ in sizes]), _KEPT_ROWS)]}
 
     @cached_property
     def _bucket_ranges(self) -> dict[Path, tuple[pq.FileMetaData, Array, Array]]:
