@@ -13,26 +13,10 @@ from tasa.store.embeddings import Embeddings
 from tasa.store.home import Home
 from tasa.training import loop
 from tests.faults import Child
-from tests.logs import assert_same_vectors, events_of, rich_log, user, with_attributes
+from tests.logs import assert_same_vectors, events_of, rich_log, user
+from tests.rich_fixtures import *  # noqa: F403
 
 NEWS = rich_log(users=30, days=70, events=4, seed=9)
-
-
-@pytest.fixture(scope="module")
-def log():
-    return rich_log()
-
-
-@pytest.fixture(scope="module")
-def new_site(new_site):
-    return lambda **sections: with_attributes(new_site(**sections))
-
-
-@pytest.fixture(scope="module")
-def published(new_site, log):
-    site = new_site()
-    site.tasa("run", site.write(log))
-    return site
 
 
 def state(site):

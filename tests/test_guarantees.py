@@ -11,26 +11,8 @@ from hypothesis import strategies as st
 
 from tasa.store.embeddings import Embeddings
 from tasa.store.home import Home
-from tests.logs import QUICK, assert_same_vectors, day, events_of, matrix, rich_log, shop_log, user, with_attributes
-
-
-@pytest.fixture(scope="module")
-def log():
-    """The guarantees are tested on events with an attribute of each kind."""
-    return rich_log()
-
-
-@pytest.fixture(scope="module")
-def new_site(new_site):
-    return lambda **sections: with_attributes(new_site(**sections))
-
-
-@pytest.fixture(scope="module")
-def published(new_site, log):
-    site = new_site()
-    site.tasa("run", site.write(log))
-    return site
-
+from tests.logs import QUICK, assert_same_vectors, day, events_of, matrix, rich_log, shop_log, user
+from tests.rich_fixtures import *  # noqa: F403
 
 both_models = pytest.mark.parametrize("model", ["tasa-plus", "tasa"])
 
