@@ -7,7 +7,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-MANUAL = (Path(__file__).parents[2] / "docs" / "operations.md").read_text()
+MANUAL = (Path(__file__).parents[2] / "docs" / "deployment.md").read_text()
 LOOK = """
 import json
 from airflow import plugins_manager
@@ -19,7 +19,7 @@ print(json.dumps([sorted(bag.dags), bag.import_errors, "tasa" in plugins]))
 
 
 def test_the_dags_and_the_plugin_drop_in(tmp_path):
-    commands = re.search(r"### Your own Airflow.*?```sh\n(.*?)```", MANUAL, re.DOTALL)[1]
+    commands = re.search(r"## Your own Airflow.*?```sh\n(.*?)```", MANUAL, re.DOTALL)[1]
     environment = {name: value for name, value in os.environ.items() if not name.startswith("AIRFLOW")} | {
         "AIRFLOW_HOME": str(tmp_path),
         "AIRFLOW__CORE__LOAD_EXAMPLES": "false",
