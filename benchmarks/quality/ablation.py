@@ -51,7 +51,7 @@ VARIANTS: dict[str, Variant] = {
     "no forecasts": changed((TasaPlus, "forecast_share", 0.0)),
     "no temporal score": changed((TemporalScore, "fit", lambda self, *_: self.influence.fill(0))),
     "no weight for rarity": changed((Taste, "rarity", lambda self, users, everyone: np.ones(len(users)))),
-    "no discount of what is known": changed((blocks, "_NOVELTY_POWER", 0)),
+    "no discount of what is known": changed((blocks, "_novelty", lambda unexplained: np.ones(len(unexplained)))),
     "no shrinkage of weak axes": changed((axes, "_EQUAL_AXES", 1000)),
     "no varimax": changed((axes, "varimax", lambda loadings: loadings)),
     "no asinh": changed((Scaler, "scaled", Scaler.standardised)),

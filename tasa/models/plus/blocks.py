@@ -21,7 +21,6 @@ _HALVED_EVENTS = 200_000
 _COMPARED_USERS = 5_000
 _ORDER_RELIABILITY = 0.2  # the least for a feature of order, which halves cannot show
 _SHARE_POWER = 0.25
-_NOVELTY_POWER = 0.65
 _MIN_MERIT = 0.01
 _LOYALTY = 1.25
 _NEGLIGIBLE_WEIGHT = 1e-4  # of a column's heaviest
@@ -174,7 +173,7 @@ def _share_out(candidates: list[_Candidate], width: int, given: Array) -> Array:
     noise = _MERIT_NOISE / np.sqrt(len(scores)) if before.any() else 0
     is_free = np.ones(len(merit), bool)
     for _ in range(min(width, len(merit))):
-        gain = merit * np.maximum(np.diag(unexplained)[: len(merit)], 0) ** _NOVELTY_POWER
+        gain = merit * _novelty(unexplained)[: len(merit)]
         gain = np.where((widths < before)[owner], _LOYALTY * gain + _MIN_MERIT, gain - noise) * is_free
         best = int(gain.argmax())
         if gain[best] < _MIN_MERIT:
@@ -183,6 +182,11 @@ def _share_out(candidates: list[_Candidate], width: int, given: Array) -> Array:
         is_free[best] = False
         condition_on(best)
     return widths
+
+
+def _novelty(unexplained: Array) -> Array:
+    """The share of each component's variance that the chosen columns do not explain."""
+    return np.maximum(np.diag(unexplained), 0)
 
 
 def _standardised(columns: Array) -> Array:

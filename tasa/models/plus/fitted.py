@@ -53,7 +53,8 @@ class Scaler(Fitted):
         return (columns - self.median) / self.deviation
 
     def scaled(self, columns: Array) -> Array:
-        return np.arcsinh(self.standardised(columns)) * self.weight
+        size = np.abs(standard := self.standardised(columns))
+        return np.copysign(np.log(size + np.sqrt(size * size + 1)), standard) * self.weight  # see `log1p`
 
 
 def product(left: Array, right: Array) -> Array:
@@ -62,3 +63,12 @@ def product(left: Array, right: Array) -> Array:
     It is PyTorch's, because NumPy's own threads would compete with those that share out the trails.
     """
     return (torch.from_numpy(left).double() @ torch.from_numpy(right).double()).float().numpy()
+
+
+def log1p(values: Array) -> Array:
+    """On most processors NumPy's `log` is six times as fast as its `log1p` or `arcsinh`, and exact enough here."""
+    return np.log(1 + values)
+
+
+def signed_log(values: Array) -> Array:
+    return np.copysign(log1p(np.abs(values)), values)

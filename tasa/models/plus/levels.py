@@ -5,10 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 import numpy as np
+from scipy.special import ndtri
 
 from tasa.core.trails import UNKNOWN, Array
 from tasa.models.plus.blocks import Block, Projection
 from tasa.models.plus.features import Kind, feature_table
+from tasa.models.plus.fitted import log1p, signed_log
 from tasa.models.plus.tokens import Events, Tokens, bag
 
 MAX_MEASURES = 64
@@ -33,7 +35,7 @@ _IMPORTANCE, _IMPORTANCE_POWER = 0.5, 0.75
 class Levels(Projection):
     """A measure is a number column on the events of one token, as a heart rate or a refund is, or on all events.
 
-    Each number becomes its rank within its measure, with mean 0 and deviation 1. The features of a measure are the
+    Each number becomes its rank within its measure, as a standard normal score. The features of a measure are the
     recent mean, last, highest and lowest rank, the recent distance from the middle, and the count and total. They
     are 0 for a user who lacks it.
     """
@@ -107,8 +109,8 @@ class Levels(Projection):
                 np.maximum.reduceat(ranks, starts),
                 np.minimum.reduceat(ranks, starts),
                 np.add.reduceat(np.abs(weighted), starts) / weight - np.abs(self.ranks[measure]).mean(),
-                np.log1p(counts),
-                np.copysign(np.log1p(np.abs(total)), total),
+                log1p(counts),
+                signed_log(total),
             )
         return features.reshape(-1, len(events)).T
 
@@ -136,5 +138,5 @@ def _ranking(values: Array) -> tuple[Array, Array]:
     bins = np.array_split(np.clip(values, values[2], values[-3]), min(_KNOTS, len(values) // _USERS_PER_KNOT))
     knots = np.array([part.mean() for part in bins], np.float32)
     middle = (np.searchsorted(knots, knots) + np.searchsorted(knots, knots, "right")) / (2 * len(knots))
-    ranks = (middle - 0.5) * np.sqrt(12)
+    ranks = ndtri(middle)
     return np.pad(knots, (0, _KNOTS - len(knots)), "edge"), np.pad(ranks, (0, _KNOTS - len(knots)), "edge")

@@ -19,7 +19,7 @@ from tasa.models.adam import Adam
 from tasa.models.batches import length_buckets, padded_index, step_buckets
 from tasa.models.devices import recurrent, steps_at_once
 from tasa.models.plus.axes import principal_axes
-from tasa.models.plus.fitted import Fitted, product
+from tasa.models.plus.fitted import Fitted, log1p, product
 from tasa.models.plus.forecast import MIN_GAIN, Regression, ridge
 from tasa.models.plus.levels import MAX_MEASURES, Levels
 from tasa.models.plus.rhythm import phase
@@ -75,7 +75,7 @@ class Order(Fitted):
         return bool(np.count_nonzero(events.trails.lengths >= _MIN_LENGTH) >= _MIN_TRAILS)
 
     def fit_gaps(self, events: Events) -> None:
-        gaps = np.log1p(events.gap[events.gap > 0])
+        gaps = log1p(events.gap[events.gap > 0])
         if len(gaps):
             mean, deviation = gaps.mean(), max(gaps.std(), 0.1)
             edges = np.quantile(gaps, np.linspace(0, 1, _GAP_CLASSES)[1:-1])
@@ -103,7 +103,7 @@ class Order(Fitted):
         index, real = padded_index(newest.trails, np.arange(len(rows)), left=False)
         gap, (mean, deviation), hour = newest.gap, self.gap_scaler, phase(newest.trails.local_time, DAY)
         clock = np.column_stack(
-            [np.where(gap > 0, (np.log1p(gap) - mean) / deviation, 0), gap == 0, np.sin(hour), np.cos(hour)]
+            [np.where(gap > 0, (log1p(gap) - mean) / deviation, 0), gap == 0, np.sin(hour), np.cos(hour)]
         )
         measures, ranks = np.zeros(newest.trails.value.shape, np.int64), np.zeros_like(newest.trails.value)
         for measure, own, _, ranked in levels.ranked(newest):  # a token's measure follows its column's, and replaces it

@@ -9,7 +9,7 @@ from tasa.core.idle import IdleCurves
 from tasa.core.options import Dimension, Names
 from tasa.core.trails import UNKNOWN, Array, Trails
 from tasa.core.wording import in_words
-from tasa.models.plus.fitted import Fitted
+from tasa.models.plus.fitted import Fitted, log1p, signed_log
 from tasa.models.plus.tokens import VISIT_GAP, Events, bag
 
 _CONSTANT = 1e-3  # the deviation below which a statistic is the same for everyone
@@ -109,7 +109,7 @@ def statistics(events: Events) -> dict[str, Array]:
     def over_visits(values: Array) -> Array:
         return np.add.reduceat(values, first_visit, dtype=np.float64)
 
-    log_gap, duration = np.log1p(gap), age[first] / SECOND
+    log_gap, duration = log1p(gap), age[first] / SECOND
     change = np.abs(np.diff(log_gap[moment], prepend=0)) * (gap[moment] > 0) * (np.roll(gap[moment], 1) > 0)
     local = trails.local_time
     day, hour, last_hour = local // DAY, phase(local[visit], DAY), phase(local[last], DAY)
@@ -124,12 +124,12 @@ def statistics(events: Events) -> dict[str, Array]:
 
     return {
         "events": np.log(count),
-        "duration": np.log1p(duration),
+        "duration": log1p(duration),
         "visits": np.log(visits),
         "total {value}": signed_log(spent),
         "typical gap": total(log_gap) / gaps,
-        "distinct activities": np.log1p(activities),
-        "visits, {recent}": np.log1p(over_visits(recent[visit])),
+        "distinct activities": log1p(activities),
+        "visits, {recent}": log1p(over_visits(recent[visit])),
         "morning rather than evening": over_visits(np.sin(hour)) / visits,
         "night rather than day": over_visits(np.cos(hour)) / visits,
         "spread of gaps": deviation(log_gap, gaps),
@@ -139,24 +139,24 @@ def statistics(events: Events) -> dict[str, Array]:
         "weekend share": over_visits((day[visit] + _THURSDAY) % 7 >= 5) / visits,
         "change from gap to gap": np.add.reduceat(change, first_moment, dtype=np.float64) / np.maximum(moments - 2, 1),
         "variety of activities": activities / count,
-        "events, {recent}": np.log1p(total(recent)),
+        "events, {recent}": log1p(total(recent)),
         "total {value}, {recent}": signed_log(total(value * recent)),
         "longest gap": highest(log_gap),
         "days active": np.log(total(is_first | (day != np.roll(day, 1)))),
         "duration, square root": np.sqrt(duration),
         "early rather than late events": total(age) / count / np.maximum(age[first], 1),
-        "distinct categories": np.log1p(distinct(events.ids[:, 1:])),
+        "distinct categories": log1p(distinct(events.ids[:, 1:])),
         "events per visit": np.log(count / visits),
         "{value} per visit": signed_log(spent / visits),
-        "visits, {latest}": np.log1p(over_visits(np.square(np.square(recent[visit])))),
-        "time within visits": np.log1p(total(gap * (gap <= VISIT_GAP))),
+        "visits, {latest}": log1p(over_visits(np.square(np.square(recent[visit])))),
+        "time within visits": log1p(total(gap * (gap <= VISIT_GAP))),
         "gap before last visit": log_gap[last_visit],
         "repeat share": total(repeats) / count,
         "share with {value} up to zero": total(given <= 0) / values,
         "spread of {value}": deviation(log_value, values),
         "peak {value}": highest(log_value),
         "distinct times": np.log(moments),
-        "duration per visit": np.log1p(duration / visits),
+        "duration per visit": log1p(duration / visits),
         "events in last visit": np.log(last - last_visit + 1),
         "first gap": log_gap[np.minimum(first + 1, last)],
         "last seen Friday rather than Monday": np.sin(weekday),
@@ -170,7 +170,3 @@ def statistics(events: Events) -> dict[str, Array]:
 def phase(times: Array, period: int) -> Array:
     """Where in the period each time falls, in radians."""
     return (times % period).astype(np.float32) * np.float32(2 * np.pi / period)
-
-
-def signed_log(values: Array) -> Array:
-    return np.copysign(np.log1p(np.abs(values)), values)

@@ -11,15 +11,16 @@ from tasa.core.options import Sizes
 from tasa.core.trails import UNKNOWN, Array
 from tasa.models.plus.blocks import Block, Projection
 from tasa.models.plus.features import Kind, feature_table
+from tasa.models.plus.fitted import log1p
 from tasa.models.plus.temporal import TemporalScore
 from tasa.models.plus.tokens import Events, Tokens, bag
 
 _HALF_TRUSTED = 20  # users
 _RARITY_POWER = 0.75
 _LENGTH_POWER = 0.6
-_SHRINKAGE = 0.8  # the weak axes of counts are mostly noise
+_SHRINKAGE = 1.2  # the weak axes of counts are mostly noise
 _ACTIVITY_IMPORTANCE = 2.0
-_WORD_IMPORTANCE = 0.5
+_WORD_IMPORTANCE = 0.25
 _RECENCY_IMPORTANCE = 0.15
 _TRANSITION_IMPORTANCE = 0.05
 _RECENCY_SYMBOLS = 32
@@ -90,7 +91,7 @@ class Taste(Projection):
         event would look as sure of a taste as a user of a thousand. Transitions are divided as activities are.
         """
         bags, groups = self._counts(events, self.score.weights(events)), int(self.group.max()) + 1
-        bags.data = np.log1p(bags.data) * self.weight.take(bags.indices)
+        bags.data = log1p(bags.data) * self.weight.take(bags.indices)
         cell = np.repeat(np.arange(len(events)) * groups, np.diff(bags.indptr)) + self.group.take(bags.indices)
         squares = np.bincount(cell, np.square(bags.data), len(events) * groups)
         divisor = (np.where(squares > 0, squares, 1) ** (self.length_power / 2)).astype(np.float32)
@@ -100,7 +101,7 @@ class Taste(Projection):
         slot = np.zeros(events.tokens.symbols**2, np.int32)
         slot[self.pairs] = 1 + np.arange(len(self.pairs))
         pairs = bag(events.trails, slot.take(_transitions(events)), 1 + len(self.pairs))[:, 1:]
-        pairs.data = np.log1p(pairs.data) / np.repeat(divisor[::groups], np.diff(pairs.indptr))
+        pairs.data = log1p(pairs.data) / np.repeat(divisor[::groups], np.diff(pairs.indptr))
         return sparse.hstack([bags, pairs], format="csr")
 
     def _counts(self, events: Events, scores: Array | None) -> sparse.csr_array:
