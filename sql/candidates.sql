@@ -7,5 +7,5 @@ FROM (
     SELECT *, -1 AS export
     FROM events
     WHERE source IS DISTINCT FROM $replacing
-        AND (epoch_us(timestamp) BETWEEN $oldest AND $newest OR ($any_ids AND event_id IS NOT NULL) OR batch IN $torn)
+        AND (epoch_us(timestamp) BETWEEN $oldest AND $newest OR ($any_ids AND event_id IS NOT NULL) OR (len($torn) > 0 AND batch IN $torn))
 )

@@ -1,1 +1,1 @@
-FROM candidates WHERE moment IN (FROM contested) OR name IN (FROM contested)
+FROM candidates WHERE $any_contested AND (moment IN (FROM contested) OR name IN (FROM contested))

@@ -25,6 +25,7 @@ from tasa.store.db import Database
 from tasa.store.hashes import buckets_of
 
 _SNAPSHOTS, _ROWS = 6, 150_000
+_BINNED_ROWS = 20_000  # enough to place the bins of each column
 _FADING = 0.75  # the weight of a snapshot against the next
 _CHECKED_ONE_IN = 5
 _MAX_TREES = 600
@@ -42,6 +43,7 @@ class Inputs:
 
     def of(self, db: Database, users: pl.Series, times: Array) -> tuple[list[str], Array]:
         names, automatic = self.features.of(db, users, times, self.task)
+        automatic[automatic == 0] = np.nan  # most counts are zero, and XGBoost spends no time on what is missing
         named = [f"vector: {dimension.name}" for dimension in self.fitted.dimensions()]
         return names + named, np.hstack([automatic, vectors_at(db, self.fitted, users, times).values])
 
@@ -74,20 +76,18 @@ class Predictor:
         blank = Predictor(xgboost.Booster(), columns, inputs.task, link, _FLOOR * abs(y.mean()))
         prior = blank._prior(x)
         blank = replace(blank, shift=blank._matching(prior, y))
-
-        def data(rows: Array | slice, reference: xgboost.DMatrix | None = None) -> xgboost.DMatrix:
-            weights, margin = _FADING ** age[rows], prior[rows] + blank.shift
-            return xgboost.QuantileDMatrix(
-                x[rows], y[rows], weight=weights, base_margin=margin, max_bin=MAX_BIN, ref=reference
-            )
-
+        weights, margins = _FADING**age, prior + blank.shift
+        bins = xgboost.QuantileDMatrix(x[:: 1 + len(x) // _BINNED_ROWS], max_bin=MAX_BIN)
+        data = xgboost.QuantileDMatrix(x, y, base_margin=margins, max_bin=MAX_BIN, ref=bins)
         trees = _MAX_TREES // 10
         if is_checked.any() and not is_checked.all():
-            trees = (
-                1
-                + stopped_early(settings, most := data(~is_checked), data(is_checked, most), _MAX_TREES).best_iteration
+            data.set_weight(weights * ~is_checked)
+            check = xgboost.DMatrix(
+                x[is_checked], y[is_checked], weight=weights[is_checked], base_margin=margins[is_checked]
             )
-        fitted = replace(blank, booster=xgboost.train(settings, data(slice(None)), trees))
+            trees = 1 + stopped_early(settings, data, check, _MAX_TREES).best_iteration
+        data.set_weight(weights)
+        fitted = replace(blank, booster=xgboost.train(settings, data, trees))
         return replace(fitted, shift=fitted.shift + fitted._matching(fitted._margins(x[age == 0]), y[age == 0]))
 
     def predict(self, x: Array) -> Array:
@@ -99,8 +99,11 @@ class Predictor:
         weights = self.booster.predict(data, pred_contribs=True, approx_contribs=True)[:, :-1]
         if self.link == "log":
             weights[:, self._past] += self._prior(x) - np.log(self.floor / _FLOOR + self.floor)
-        heaviest = np.argpartition(-np.abs(weights), _REASONS, axis=1)[:, :_REASONS]
-        return np.take_along_axis(heaviest, np.argsort(-np.abs(np.take_along_axis(weights, heaviest, 1))), 1)
+        sizes, places = np.abs(weights), []
+        for _ in range(_REASONS):
+            places.append(sizes.argmax(axis=1))
+            sizes[np.arange(len(x)), places[-1]] = -1
+        return np.column_stack(places)
 
     @property
     def _past(self) -> int:

@@ -257,8 +257,8 @@ def hashed(events: pl.DataFrame, source: str, key: str) -> pa.Table:
     extra = hash_texts(key + events["extra"]) if events["extra"].count() else np.zeros(len(rows), np.uint64)
     columns = {
         "source": rows["source"] if "source" in events.columns else pa.repeat(source, len(rows)),
-        "bucket": buckets_of(rows["user_id"]),
-        "content_hash": content_hashes(rows),
+        "bucket": buckets_of(events["user_id"]),
+        "content_hash": content_hashes(events),
         "extra_hash": (extra >> 33).astype(np.int32),
     }
     return pa.table({name: columns.get(name, rows[name]) for name in schema.names}, schema)

@@ -78,10 +78,10 @@ class Merge:
         staged = pa.schema([*self.schema, ("delivery", pa.int32()), ("row", pa.int64())])
         db.view_parts("staged", [part for delivery in accepted.values() for part in delivery.staged], staged)
         span = db.row("staged_span")
-        compare_moments = span.pop("several_exports") or db.row("any_events")["found"]
-        db.view_query("candidates", **span, replacing=replacing, torn=[-1, *(row["batch"] for row in torn)])
+        compare_moments = span.pop("several_exports") or db.count("events") > 0
+        db.view_query("candidates", **span, replacing=replacing, torn=[row["batch"] for row in torn])
         db.keep("contested", compare_moments=compare_moments, any_ids=span["any_ids"])
-        db.keep("in_doubt")
+        db.keep("in_doubt", any_contested=db.count("contested") > 0)
         db.keep("shared_ids")
         for row in db.table("id_conflicts").to_pylist():
             accepted[row["delivery"]].id_conflicts = row["conflicts"]

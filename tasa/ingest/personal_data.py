@@ -19,6 +19,8 @@ from urllib.parse import unquote
 
 import polars as pl
 
+from tasa.store.hashes import distinct
+
 _BEFORE = r"(?<![^\W_])(?<!\w[-.])"  # not the tail of a longer code
 _AFTER = r"(?![^\W_]|[-.]\d)"
 
@@ -104,7 +106,7 @@ class _Rule(NamedTuple):
 
 def strip_column(column: pl.Series, *, strict: bool = False) -> pl.Series:
     """Each result is final, and has the same strict form as its text. Only a bare card number needs the column."""
-    written = column.unique().drop_nulls()
+    written = distinct(column)[0].drop_nulls()
     written = written.filter(written.str.contains(SUSPECT))
     if written.is_empty():
         return column

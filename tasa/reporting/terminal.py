@@ -150,8 +150,9 @@ def predicted(summary: PredictSummary) -> None:
     shown = ", ".join(f"{name} {value:,.3f}" for name, value in figures.items() if value is not None)
     line(f"Back-test on {counted(test['users'], 'user')}, from {to_the_minute(test['cutoff'])}: {shown}.")
     what = "the probability of" if summary.measure == "any" else f"the expected {summary.measure} of"
+    days = f"{summary.days:g} days" if summary.days != 1 else "day"
     line(
-        f"Scored {counted(summary.users, 'user')}: {what} {summary.task} in the {summary.days:g} days "
+        f"Scored {counted(summary.users, 'user')}: {what} {summary.task} in the {days} "
         f"from {to_the_minute(summary.as_of)}."
     )
 

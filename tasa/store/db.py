@@ -115,6 +115,9 @@ class Database:
     def columns(self, view: str) -> list[str]:
         return self._connection.table(view).columns
 
+    def count(self, view: str) -> int:
+        return len(self._connection.table(view))
+
     def view_query(self, query: str, /, **parameters: Any) -> None:
         """Make the query a view of its own name."""
         for name, value in parameters.items():

@@ -79,12 +79,17 @@ class Writer:
         """Put rows into new files, which no reader sees until they are committed."""
         _make_folder(self.folder)
         texts = [field.name for field in self.schema if field.type == pa.string()]
+        # Statistics let a query skip row groups. Those of other texts would skip none, and are slow to gather.
+        ranged = [name for name in self.schema.names if name not in texts or name == "source"]
         written: list[Path] = []
         batches = (batch for batch in rows if len(batch))
         try:
             for first in batches:
                 written.append(path := self.folder / f"{uuid.uuid4().hex}.parquet")
-                with path.open("wb") as file, pq.ParquetWriter(file, self.schema, use_dictionary=texts) as writer:
+                with (
+                    path.open("wb") as file,
+                    pq.ParquetWriter(file, self.schema, use_dictionary=texts, write_statistics=ranged) as writer,
+                ):
                     for batch in chain([first], batches):
                         writer.write(conform(pa.table(batch), self.schema), self.row_group)
                         if file.tell() >= FILE_BYTES:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import secrets
 from typing import TypeAlias
 
 import numpy as np
@@ -13,6 +14,7 @@ from tasa.core.schema import BUCKETS, CATEGORIES
 from tasa.core.trails import Array
 
 Column: TypeAlias = pl.Series | pa.Array | pa.ChunkedArray
+_SEED = secrets.randbits(64)
 
 
 def content_hashes(events: pl.DataFrame | pa.Table) -> Array:
@@ -35,10 +37,22 @@ def hash_texts(column: Column) -> Array:
     """XXH3 of each text, and 0 for a null."""
     if (column.null_count() if isinstance(column, pl.Series) else column.null_count) == len(column):
         return np.zeros(len(column), np.uint64)
-    coded = _arrow(column).dictionary_encode()
-    texts = coded.dictionary.cast(pa.large_binary()).to_numpy(zero_copy_only=False)
-    hashes = np.append(np.fromiter(map(xxh3_64_intdigest, texts), np.uint64, len(texts)), np.uint64(0))
-    return hashes[coded.indices.fill_null(len(texts)).to_numpy()]
+    texts, places = distinct(column if isinstance(column, pl.Series) else pl.Series(column))
+    as_bytes = texts.fill_null("").to_arrow().cast(pa.large_binary()).to_numpy(zero_copy_only=False)
+    return (np.fromiter(map(xxh3_64_intdigest, as_bytes), np.uint64, len(texts)) * texts.is_not_null().to_numpy())[
+        places
+    ]
+
+
+def distinct(column: pl.Series) -> tuple[pl.Series, Array]:
+    """The distinct values, and the place of each row's value among them.
+
+    Values are told apart by a 64-bit hash with a secret seed, which is three times as fast as by their text.
+    """
+    coded = column.hash(_SEED).to_arrow().dictionary_encode()
+    places, rows = coded.indices.to_numpy(), np.empty(len(coded.dictionary), np.uint32)
+    rows[places] = np.arange(len(places))
+    return column.gather(rows), places
 
 
 def _arrow(column: Column) -> pa.Array:

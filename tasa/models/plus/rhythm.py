@@ -10,7 +10,7 @@ from tasa.core.options import Dimension, Names
 from tasa.core.trails import UNKNOWN, Array, Trails
 from tasa.core.wording import in_words
 from tasa.models.plus.fitted import Fitted, log1p, signed_log
-from tasa.models.plus.tokens import VISIT_GAP, Events, bag
+from tasa.models.plus.tokens import VISIT_GAP, Events
 
 _CONSTANT = 1e-3  # the deviation below which a statistic is the same for everyone
 _ALIKE, _SAME = 0.97, 0.999  # the correlations above which it adds little to another, and nothing
@@ -92,7 +92,11 @@ def statistics(events: Events) -> dict[str, Array]:
         return np.sqrt(np.maximum(total(np.square(values, dtype=np.float64)) / count - (total(values) / count) ** 2, 0))
 
     def distinct(ids: Array) -> Array:
-        return np.diff(bag(trails, ids, events.tokens.count).indptr)
+        """Of the known ids. Sorted, each trail's keys stay in its own rows, and the unknown comes first."""
+        owner = events.owner[:, None] * events.tokens.count
+        keys = np.sort(owner + ids, axis=None)
+        is_new = (np.diff(keys, prepend=-1) != 0).reshape(ids.shape) & (keys.reshape(ids.shape) != owner + UNKNOWN)
+        return np.add.reduceat(is_new.ravel(), first * ids.shape[1]) if ids.size else np.zeros(len(first))
 
     def runs(marked: Array) -> tuple[Array, Array, Array]:
         """The marked rows, which include each trail's first; where each trail's begin among them; their number."""

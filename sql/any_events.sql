@@ -1,1 +1,0 @@
-SELECT EXISTS (FROM events) AS found
