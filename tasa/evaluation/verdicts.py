@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from tasa.core.wording import counted
 
 MARGIN = 0.01  # the vectors can replace features that are no more than this better
+FULL_COVERAGE = 0.95  # a table that fewer of the rows have is pointed out
 _NEGLIGIBLE = 0.005
 YES, NO, UNCLEAR = "yes", "no", "unclear"
 

@@ -22,7 +22,7 @@ _DAYS = 14
 _MIN_USERS = 10  # fewer can differ from the rest by being who they are
 _MIN_EXPECTED = 15
 _MIN_ROWS = 100
-_SAMPLED_STORED, _SAMPLED_NEW = 1_000_000, 20_000
+_SAMPLED_STORED, _SAMPLED_NEW = 1_000_000, 10_000
 _VOLUME_TIMES = 5
 
 

@@ -19,7 +19,7 @@ from tasa.evaluation.automatic import AutomaticFeatures
 from tasa.evaluation.problems import Problems, gather_problems, problem_of
 from tasa.evaluation.scoring import score_problem
 from tasa.evaluation.tasks import Labelled, derive_labels
-from tasa.evaluation.verdicts import headline
+from tasa.evaluation.verdicts import FULL_COVERAGE, headline
 from tasa.pipeline.cluster import open_cluster
 from tasa.pipeline.status import unscored_windows
 from tasa.registry.records import record_evaluation
@@ -161,6 +161,6 @@ def _notes(found: Problems, tasks: list[dict[str, Any]]) -> list[str]:
         )
     for key, what in (("coverage", "a vector"), ("features_coverage", "any of the team's features")):
         known = [task for task in tasks if task[key] is not None]
-        if thin := [f"{task[key]:.0%} in {task['task']}" for task in known if task[key] < 0.95]:
+        if thin := [f"{task[key]:.0%} in {task['task']}" for task in known if task[key] < FULL_COVERAGE]:
             notes.append(f"Only some rows have {what}: {', '.join(thin)}.")
     return notes

@@ -13,7 +13,7 @@ from tasa.core import clock
 from tasa.core.files import replacing
 from tasa.core.progress import progress
 from tasa.embedding.fitted import FittedModel
-from tasa.evaluation.verdicts import MARGIN
+from tasa.evaluation.verdicts import FULL_COVERAGE, MARGIN
 from tasa.reporting import charts
 from tasa.reporting.pages import render
 from tasa.serving.segments import Segments
@@ -36,7 +36,8 @@ def write_report(
             "report.html",
             **evaluation,
             margin=MARGIN,
-            curve_charts=[charts.label_curve(task) for task in tasks],
+            full_coverage=FULL_COVERAGE,
+            curve_charts={task["task"]: charts.label_curve(task) for task in tasks if len(task["curve"]) > 1},
             roc_charts={task["task"]: charts.roc(task) for task in tasks if task["roc_with"]},
             training_chart=charts.lines(losses, "Epoch", "Loss") if history["train_loss"] else None,
             recipe=champion.metadata.recipe,

@@ -7,15 +7,17 @@ import numpy as np
 
 from tasa.core.trails import Array
 
+_LANES = 16  # faiss compares half-precision vectors six times as fast if their width fills its registers
 _EXACT_UP_TO = 20_000
 _TRAINING_PER_LIST = 40
 _TUNING_QUERIES = 300
 _TUNED_RECALL = 0.975  # at 10
 
 
-def unit(vectors: Array) -> Array:
-    """A NaN row becomes zeros."""
-    scaled = vectors.astype(np.float32, order="C")
+def unit(vectors: Array, multiple: int = 1) -> Array:
+    """A NaN row becomes zeros. Zero columns pad the width to a multiple of `multiple`."""
+    scaled = np.zeros((len(vectors), -(-vectors.shape[1] // multiple) * multiple), np.float32)
+    scaled[:, : vectors.shape[1]] = vectors
     scaled[np.isnan(scaled[:, 0])] = 0
     faiss.normalize_L2(scaled)
     return scaled
@@ -26,7 +28,7 @@ class Neighbours:
 
     def __init__(self, vectors: Array, *, approximate: bool = False) -> None:
         self._rows = np.flatnonzero(~np.isnan(vectors[:, 0]))
-        points = unit(vectors if len(self._rows) == len(vectors) else vectors[self._rows])
+        points = unit(vectors if len(self._rows) == len(vectors) else vectors[self._rows], _LANES)
         if approximate and len(points) > _EXACT_UP_TO:
             self._index = _inverted_file(points)
         else:
@@ -38,7 +40,7 @@ class Neighbours:
         count = min(count, len(self._rows))
         if not count:
             return self._rows, np.empty(0, np.float32)
-        point, wider = unit(query[None]), None
+        point, wider = unit(query[None], _LANES), None
         if isinstance(self._index, faiss.IndexIVF) and count > 20:  # it was tuned for ten
             wider = faiss.SearchParametersIVF(nprobe=self._index.nprobe * count // 20)
         similarities, found = self._index.search(point, count, params=wider)

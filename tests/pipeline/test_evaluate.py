@@ -79,6 +79,16 @@ def test_a_teams_features_stay_the_baseline_with_their_coverage(running):
     assert (result["tasks"][0]["metric"], result["headlines"]["add"]["answer"]) == ("macro AUC", "Yes.")
     assert result["headlines"]["add_to_automatic"]["answer"] != "Yes."
     assert "any of the team's features: 33% in label" in shown
+    page = Path(result["report"]).read_text()
+    assert "As few as 33% of the rows" in page
+    assert "With fewer labels" not in page  # there are too few for a curve
+
+
+def test_features_that_no_row_of_a_task_has_are_pointed_out(running):
+    labels = pl.DataFrame({"user_id": [user(n) for n in range(120)], "label": [n % 2 for n in range(120)]})
+    features = running.write(labels[:60].select("user_id", age=pl.int_range(60) // 8))
+    tasks = running.write(labels.with_columns(task=pl.Series(["covered"] * 60 + ["bare"] * 60)))
+    assert "features: 0% in bare" in running.tasa("evaluate", "--labels", tasks, "--features", features).out
 
 
 def test_a_failed_evaluation_needs_attention_until_one_succeeds(running):
