@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import os
 import shutil
 import sqlite3
@@ -27,6 +28,7 @@ _THIS_MLFLOW = zlib.crc32(VERSION.encode()) >> 1  # as SQLite's header can hold 
 
 def tracking_uri(home: Home) -> str:
     """The configured server, or a SQLite file in the home, which is created whole or not at all."""
+    logging.getLogger("mlflow").setLevel(logging.ERROR)
     if home.settings.mlflow.tracking_uri:
         return home.settings.mlflow.tracking_uri
     database, artifacts = home.mlflow / "mlflow.db", home.mlflow / "artifacts"

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 import os
 import re
 import sqlite3
@@ -54,7 +53,6 @@ def best_effort(what: str) -> Iterator[None]:
 
 class Tracker:
     def __init__(self, home: Home) -> None:
-        logging.getLogger("mlflow").setLevel(logging.ERROR)
         self.name = home.settings.mlflow.name
         self._where = urlsplit(home.settings.mlflow.tracking_uri or "").netloc.rpartition("@")[2] or str(home.mlflow)
         with self._errors():

@@ -84,11 +84,11 @@ def test_a_teams_features_stay_the_baseline_with_their_coverage(running):
     assert "With fewer labels" not in page  # there are too few for a curve
 
 
-def test_features_that_no_row_of_a_task_has_are_pointed_out(running):
+def test_features_that_no_row_of_a_task_has_fail_that_task(running):
     labels = pl.DataFrame({"user_id": [user(n) for n in range(120)], "label": [n % 2 for n in range(120)]})
     features = running.write(labels[:60].select("user_id", age=pl.int_range(60) // 8))
     tasks = running.write(labels.with_columns(task=pl.Series(["covered"] * 60 + ["bare"] * 60)))
-    assert "features: 0% in bare" in running.tasa("evaluate", "--labels", tasks, "--features", features).out
+    assert "match none of its users" in running.fails("evaluate", "--labels", tasks, "--features", features)
 
 
 def test_a_failed_evaluation_needs_attention_until_one_succeeds(running):

@@ -114,7 +114,8 @@ class Namer:
             size = np.abs(column)
             rows = np.argsort(-size, kind="stable")[:_TERMS]
             rows = rows[size[rows] >= _MIN_TERM * size[rows[0]]]
-            terms = [("less " if column[row] < 0 else "") + self.feature(table[row]) for row in rows]
+            # Two number columns of the same events have the same count, which is named once.
+            terms = list(dict.fromkeys(("less " if column[row] < 0 else "") + self.feature(table[row]) for row in rows))
             own = part or _WORDING[table[rows[0], 0]][0]
             named = ", ".join(terms[: min(2, int((size[rows] >= _MIN_NAMED * size[rows[0]]).sum()))])
             dimensions.append(Dimension(named if own == "levels" else f"{own}: {named}", own, terms))
