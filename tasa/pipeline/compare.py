@@ -7,7 +7,7 @@ from pathlib import Path
 
 from tasa.config import Settings, changed
 from tasa.core import clock
-from tasa.core.errors import TasaError
+from tasa.core.errors import TasaError, raise_if_any
 from tasa.core.files import replacing, write_json
 from tasa.core.progress import log
 from tasa.embedding.metadata import Recipe
@@ -40,9 +40,10 @@ def compare(home: Home) -> Comparison:
     settings, events = home.settings, Events(home)
     as_of = cut_off(None, events, Embeddings(home).publication)
     with querying_events(home) as (db, scratch):
-        found, folds = Problems(), {}
+        found, folds, other_kinds = Problems(), {}, list[str]()
         if settings.evaluation.has_tasks:
             found = gather_problems(db, settings.evaluation, as_of, events.end)
+            other_kinds = _keep_those_of_two_classes(found)
             folds = _keep_those_with_folds(found)
         until = as_of if found.first_test_time is None else min(as_of, found.first_test_time)
         moments = Moments(found.problems) if found.problems else None
@@ -50,19 +51,26 @@ def compare(home: Home) -> Comparison:
         comparison.refused.extend(found.refused)
         if moments and inputs:
             _score(comparison, settings, found, folds, moments, inputs)
-        comparison.notes.extend(_notes(comparison, found, cut_short=until < as_of))
+        comparison.notes.extend(other_kinds + _notes(comparison, found, cut_short=until < as_of))
         files = _report(comparison, home, scratch)
         with best_effort("The comparison"):
             runs.record(Tracker(home), comparison, files)
     return comparison
 
 
+def _keep_those_of_two_classes(found: Problems) -> list[str]:
+    """Returns a note on the others. They are there for `tasa evaluate`, and are no fault unless they are all."""
+    others = [problem.task.name for problem in found.problems if problem.task.kind is not YES_OR_NO]
+    notes = [f"The comparison takes only tasks of two classes, and so leaves out {', '.join(others)}."] * bool(others)
+    found.problems = [problem for problem in found.problems if problem.task.kind is YES_OR_NO]
+    raise_if_any((notes + found.refused) * (not found.problems))
+    return notes
+
+
 def _keep_those_with_folds(found: Problems) -> dict[str, list[Fold]]:
     folds = {}
     for problem in found.problems:
         try:
-            if problem.task.kind is not YES_OR_NO:
-                raise TasaError(f"Task {problem.task.name}: the comparison takes only tasks of two classes.")
             folds[problem.task.name] = folds_of(problem)
         except TasaError as error:
             found.refused.append(str(error))

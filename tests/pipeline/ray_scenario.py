@@ -32,10 +32,10 @@ def bring_loopback_up():
 
 def kill_one_worker(title, when=lambda: True):
     """Only among this process's own descendants. Says whether there was one to kill."""
-    for _ in range(12_000):
-        for child in psutil.Process().children(recursive=True):
+    for _ in range(20_000):
+        for child in psutil.Process().children(recursive=True) if when() else ():
             try:
-                if title in " ".join(child.cmdline()[:1]) and when():
+                if title in " ".join(child.cmdline()[:1]):
                     os.kill(child.pid, signal.SIGKILL)
                     return True
             except psutil.Error:
@@ -69,7 +69,7 @@ def main(folder):
         checkpoint = remote.home / "checkpoints" / "checkpoint.safetensors"
         kills = [
             pool.submit(kill_one_worker, "RayTrainWorker", checkpoint.exists),
-            pool.submit(kill_one_worker, "_embed_shard"),
+            pool.submit(kill_one_worker, "_embed_shard", (remote.home / "models" / "1").exists),
         ]
         seen["remote"] = remote.tasa("train", "--json").json
         seen["killed"] = [kill.result() for kill in kills]

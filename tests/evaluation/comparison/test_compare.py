@@ -171,6 +171,14 @@ def test_labelled_users_without_events_are_scored_and_a_bad_task_fails_the_run_l
     assert aucs(task)["attRNN"] > 0.9
 
 
+def test_a_task_of_numbers_is_named_and_left_out(folder):
+    labels = write_labels(folder / "labels.csv", {"odd": ODD, "spend": 7 * np.arange(USERS)})
+    result = tasa(folder, "compare", "--labels", labels, "--model", "tasa-plus", "--no-attrnn", "--json")
+    assert result.exit_code == 0
+    assert len(json.loads(result.stdout)["auc"]) == 1
+    assert "leaves out spend" in result.stdout
+
+
 def test_a_model_that_cannot_be_fitted_does_not_stop_the_others(folder):
     pl.read_csv(folder / "events.csv").group_by("user_id").head(2).write_csv(folder / "short.csv")
     assert tasa(folder, "ingest", folder / "short.csv", "--replace", "default").exit_code == 0
