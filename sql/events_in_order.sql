@@ -1,1 +1,1 @@
-SELECT * FROM events ORDER BY bucket, user_id, timestamp
+SELECT * FROM events ORDER BY bucket, hash(user_id), timestamp
