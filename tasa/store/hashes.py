@@ -14,6 +14,7 @@ from tasa.core.schema import BUCKETS, CATEGORIES
 from tasa.core.trails import Array
 
 Column: TypeAlias = pl.Series | pa.Array | pa.ChunkedArray
+_FEW = 1_000  # for so few, finding the distinct texts takes longer than hashing them all
 _SEED = secrets.randbits(64)
 
 
@@ -37,6 +38,9 @@ def hash_texts(column: Column) -> Array:
     """XXH3 of each text, and 0 for a null."""
     if (column.null_count() if isinstance(column, pl.Series) else column.null_count) == len(column):
         return np.zeros(len(column), np.uint64)
+    if len(column) <= _FEW:
+        few = (xxh3_64_intdigest(text.encode()) if text is not None else 0 for text in _arrow(column).to_pylist())
+        return np.fromiter(few, np.uint64, len(column))
     texts, places = distinct(column if isinstance(column, pl.Series) else pl.Series(column))
     as_bytes = texts.fill_null("").to_arrow().cast(pa.large_binary()).to_numpy(zero_copy_only=False)
     return (np.fromiter(map(xxh3_64_intdigest, as_bytes), np.uint64, len(texts)) * texts.is_not_null().to_numpy())[
