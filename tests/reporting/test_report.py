@@ -1,7 +1,7 @@
 import re
 from pathlib import Path
 
-from tests.logs import events_of, user
+from tests.logs import events_of, shop_log, user
 
 MARKUP = "<script>alert(1)</script> $x^$"
 
@@ -19,6 +19,12 @@ def test_the_report_is_one_page_that_loads_nothing_and_reaches_mlflow(running):
     assert "<script" not in page
     assert "person-" not in page
     assert {address[:5] for address in re.findall(r'(?:src|href)="([^"]*)', page)} == {"data:"}
-    assert page.count("data:image/svg") == 3
+    assert page.count("data:image/svg") == 2  # the ROC curves and the map: there are too few labels for their curve
     (run,) = running.runs("evaluate")
     assert "report.html" in [artifact.path for artifact in running.registry().list_artifacts(run.info.run_id)]
+
+
+def test_with_enough_labels_the_report_has_their_curve(site):
+    site.configure(evaluation={"tasks": {"shelf": {"category": "shelf-0", "days": 20}}})
+    site.tasa("run", site.write(shop_log(users=300)))
+    assert 'alt="The metric by the number of labels"' in Path(site.status()["evaluation"]["report"]).read_text()
