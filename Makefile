@@ -21,7 +21,7 @@ up: $(INSTALLED)
 	$(BIN)/tasa up $(if $(or $(TASA_HOME),$(wildcard .tasa tasa.yaml)),,$(if $(wildcard .tasa-demo),--home .tasa-demo))
 
 test: $(INSTALLED)
-	$(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder
+	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .
